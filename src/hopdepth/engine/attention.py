@@ -1,0 +1,73 @@
+"""Causal attention within each run of a pack."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from hopdepth.engine.pack import Indices, Pack
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Runs with about as many queries, padded to one shape."""
+
+    birth: Indices
+    queries: Tensor  # [run, query] → row
+    keys: Tensor  # [run, position] → row
+    mask: Tensor  # [run, 1, query, position], added to the scores
+    slots: Tensor  # [run, query] → row of the output, plus one; padding goes to slot 0
+
+
+class PackedAttention:
+    """With `final_only`, each run asks for its final token alone and the output has a row for each run."""
+
+    def __init__(self, pack: Pack, like: Tensor, *, final_only: bool = False) -> None:
+        self.final_only, self.runs = final_only, len(pack.rows)
+        first = pack.length - 1 if final_only else pack.first
+        size_class = np.ceil(np.log2(pack.length - first))
+        self.groups = [
+            self._group(pack, np.flatnonzero(size_class == size), first, like) for size in np.unique(size_class)
+        ]
+
+    def _group(self, pack: Pack, runs: Indices, first: Indices, like: Tensor) -> _Group:
+        start, last = first[runs, None], pack.length[runs, None] - 1
+        wanted = start + np.arange((last - start).max() + 1)
+        asked, places = np.minimum(wanted, last), np.arange(last.max() + 1)
+        queries = pack.rows[runs[:, None], asked]
+        slots = np.where(wanted <= last, (runs[:, None] if self.final_only else queries) + 1, 0)
+        future = torch.as_tensor(places > asked[:, None, :, None], device=like.device)
+        return _Group(
+            birth=pack.birth[runs],
+            queries=torch.as_tensor(queries, device=like.device),
+            keys=torch.as_tensor(pack.rows[runs[:, None], np.minimum(places, last)], device=like.device),
+            mask=like.new_zeros(future.shape).masked_fill_(future, -torch.inf),
+            slots=torch.as_tensor(slots, device=like.device),
+        )
+
+    def __call__(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None, dropout: float
+    ) -> Tensor:
+        """From [1, head, row, width] to [1, row, head, width], as transformers' attention functions do."""
+        query, key, value = (part[0].transpose(0, 1).contiguous() for part in (query, key, value))
+        count = self.runs if self.final_only else len(query)
+        output = query.new_empty(count + 1, query.shape[1], value.shape[2])
+        for group in self.groups:
+            if alive := int(np.searchsorted(group.birth, layer, side="right")):
+                mixed = scaled_dot_product_attention(
+                    _gather(query, group.queries[:alive]),
+                    _gather(key, group.keys[:alive]),
+                    _gather(value, group.keys[:alive]),
+                    attn_mask=group.mask[:alive],
+                    dropout_p=dropout,
+                    scale=scale,
+                    enable_gqa=key.shape[1] != query.shape[1],
+                )
+                output.index_copy_(0, group.slots[:alive].flatten(), mixed.transpose(1, 2).flatten(0, 1))
+        return output[None, 1:]
+
+
+def _gather(per_row: Tensor, rows: Tensor) -> Tensor:
+    return per_row.index_select(0, rows.flatten()).unflatten(0, rows.shape).transpose(1, 2)

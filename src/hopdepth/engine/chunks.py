@@ -1,0 +1,46 @@
+"""Cutting work to a memory budget."""
+
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from hopdepth.architecture import Model
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+DEFAULT_MB = {"cpu": 512, "cuda": 4096}
+MOST_CPU_ROWS = 4096  # beyond this a CPU gains nothing, and falls out of its cache
+
+
+def rows_within(model: Model, megabytes: int | None) -> int:
+    """How many rows a block can take while its activations stay within the budget."""
+    width = model.head.weight.shape[1]
+    inner = max(max(weight.shape) for weight in model.blocks[0].parameters())
+    row_bytes = (3 * inner + 12 * width) * model.head.weight.element_size()
+    rows = max(1, (megabytes or DEFAULT_MB.get(model.device.type, 512)) * 2**20 // row_bytes)
+    return min(rows, MOST_CPU_ROWS) if model.device.type == "cpu" else rows
+
+
+def in_chunks(model: Model, costs: ArrayLike, work: Callable[[slice], Result]) -> list[Result]:
+    """Call `work` on consecutive slices of the items, whose `costs` are in rows."""
+    spent = np.concatenate([[0], np.cumsum(costs)])
+    results, start = [], 0
+    while start < len(spent) - 1:
+        stop = max(start + 1, int(np.searchsorted(spent, spent[start] + model.chunk_rows, side="right")) - 1)
+        try:
+            results.append(work(slice(start, stop)))
+            start = stop
+            continue
+        except torch.OutOfMemoryError:
+            if stop == start + 1:
+                raise
+        # Outside the handler, whose traceback holds on to the failed chunk's tensors.
+        model.chunk_rows = max(1, int(spent[stop] - spent[start]) // 2)
+        log.warning("Out of GPU memory; going on with chunks of %d tokens.", model.chunk_rows)
+        torch.cuda.empty_cache()
+    return results

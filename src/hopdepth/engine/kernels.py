@@ -1,0 +1,90 @@
+"""Faster kernels for the same arithmetic, lent to a model for the length of a `with` block."""
+
+import os
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
+
+Forwards = dict[nn.Module, Callable[..., Any]]
+
+
+@contextmanager
+def replaced_forwards(forwards: Forwards) -> Iterator[None]:
+    # Other libraries, nnsight among them, set `forward` on instances too.
+    previous = {module: vars(module).get("forward") for module in forwards}
+    for module, forward in forwards.items():
+        vars(module)["forward"] = forward
+    try:
+        yield
+    finally:
+        for module, own in previous.items():
+            if own is None:
+                del vars(module)["forward"]
+            else:
+                vars(module)["forward"] = own
+
+
+@contextmanager
+def fast_kernels(network: nn.Module) -> Iterator[None]:
+    forwards: Forwards = {}
+    onednn = uses_onednn(next(network.parameters()))
+    for module in network.modules():
+        if type(module) is NewGELUActivation:
+            forwards[module] = partial(nn.functional.gelu, approximate="tanh")
+        elif onednn and type(module) is nn.Linear:
+            forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=False)
+        elif onednn and type(module) is Conv1D:
+            forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=True)
+    with replaced_forwards(forwards):
+        yield
+
+
+def uses_onednn(weight: Tensor) -> bool:
+    """PyTorch sends fp32 products to MKL, which leaves half of an AMD processor's speed unused."""
+    return (
+        weight.device.type == "cpu"
+        and weight.dtype == torch.float32
+        and platform.machine().lower() in ("x86_64", "amd64")
+        and torch.backends.mkldnn.is_available()
+        and os.environ.get("HOPDEPTH_ONEDNN") != "0"
+    )
+
+
+def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`inputs @ weight.T + bias` in fp32, by oneDNN."""
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool) -> Tensor:
+    if torch.is_grad_enabled():
+        return _Linear.apply(inputs, weight, bias, transposed)
+    return product(inputs, weight.T if transposed else weight, bias)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool) -> Tensor:
+        ctx.transposed = transposed
+        ctx.save_for_backward(inputs if weight.requires_grad else None, weight)
+        return product(inputs, weight.T if transposed else weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        grad = grads[0].flatten(0, -2)
+        for_inputs = for_weight = for_bias = None
+        if ctx.needs_input_grad[0]:
+            for_inputs = product(grads[0], weight if ctx.transposed else weight.T)
+        if ctx.needs_input_grad[1]:
+            left, right = (inputs.flatten(0, -2), grad) if ctx.transposed else (grad, inputs.flatten(0, -2))
+            for_weight = product(left.T, right.contiguous().T)
+        if ctx.needs_input_grad[2]:
+            for_bias = grad.sum(0)
+        return for_inputs, for_weight, for_bias, None

@@ -1,0 +1,41 @@
+"""The model's own forward pass on one prompt, observed through hooks."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hopdepth.architecture import Model
+from hopdepth.tokens import Tokens
+
+
+def states_and_logits(model: Model, tokens: Tokens) -> tuple[Tensor, Tensor]:
+    """Raw states [layer 0…L, position, width] and logits [position, vocabulary].
+
+    transformers' `hidden_states` will not do: its last entry has been through the final norm.
+    """
+    states: list[Tensor] = []
+    with ExitStack() as hooks:
+        for block in model.blocks:
+            hooks.enter_context(block.register_forward_pre_hook(lambda _, args: states.append(args[0].clone())))
+        hooks.enter_context(
+            model.blocks[-1].register_forward_hook(lambda _, __, out: states.append(block_state(out).clone()))
+        )
+        logits = model.network(torch.tensor([tokens], device=model.device), use_cache=False).logits
+    return torch.cat(states), logits[0].float()
+
+
+def block_state(output: Any) -> Tensor:
+    """Most blocks return the state itself; a few still wrap it in a tuple."""
+    return output[0] if isinstance(output, tuple) else output
+
+
+@contextmanager
+def attention_implementation(model: Model, name: str) -> Iterator[None]:
+    previous, model.config._attn_implementation = model.config._attn_implementation, name
+    try:
+        yield
+    finally:
+        model.config._attn_implementation = previous

@@ -1,0 +1,30 @@
+"""The states of unpatched prompts, from the fast engine where it applies and from plain passes elsewhere."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from hopdepth.architecture import Model
+from hopdepth.engine.pack import Pack
+from hopdepth.engine.packed import PackedPass
+from hopdepth.engine.plain import states_and_logits
+
+
+def layer_states(model: Model, pack: Pack) -> Iterator[Tensor]:
+    """Every row's state at layer 0, 1, … L."""
+    if pack.length.max() <= model.fast_length:
+        return PackedPass(model, pack).layer_states()
+    states = model.head.weight.new_empty(model.layers + 1, len(pack.tokens), model.head.weight.shape[1])
+    for rows, length in zip(pack.rows, pack.length, strict=True):
+        own = rows[:length]
+        states[:, torch.as_tensor(own)] = states_and_logits(model, pack.tokens[own].tolist())[0]
+    return iter(states)
+
+
+def final_states(model: Model, pack: Pack) -> Tensor:
+    """Each prompt's state at its final token and the last layer."""
+    if pack.length.max() <= model.fast_length:
+        return PackedPass(model, pack).final_states()
+    *_, last = layer_states(model, pack)
+    return last[torch.as_tensor(pack.final_rows)]

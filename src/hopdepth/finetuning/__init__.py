@@ -1,0 +1,1 @@
+"""Finetuning on the answer token alone, with LoRA or in full."""

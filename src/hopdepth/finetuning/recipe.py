@@ -1,0 +1,17 @@
+"""The settings of one finetune. The defaults are the paper's Appendix A."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    regime: str  # "lora" or "full"
+    seed: int = 0
+    epochs: int = 20
+    learning_rate: float = 2e-4
+    batch_size: int = 8  # the paper's 2 x 4 accumulation steps, which gives the same gradient
+    warmup_steps: int = 50
+    max_length: int = 512
+    lora_rank: int = 16
+    lora_alpha: int = 32
+    lora_dropout: float = 0.05

@@ -1,0 +1,119 @@
+"""TRL's SFTTrainer, set up for one supervised token a story and fed through the packed engine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from peft import LoraConfig, get_peft_model
+from torch.nn.functional import cross_entropy
+from transformers import PrinterCallback, set_seed
+from transformers.pytorch_utils import Conv1D
+from trl import SFTConfig, SFTTrainer
+
+from hopdepth.architecture import Model
+from hopdepth.engine.kernels import fast_kernels
+from hopdepth.engine.pack import pack_prompts
+from hopdepth.engine.packed import PackedPass
+from hopdepth.errors import HopdepthError
+from hopdepth.finetuning.recipe import Recipe
+from hopdepth.tasks import Story, candidates_of
+from hopdepth.tokens import answer_tokens, encode_prompts
+
+IGNORED = -100
+
+
+class AnswerTrainer(SFTTrainer):
+    def __init__(self, subject: Model, stories: Sequence[Story], recipe: Recipe, folder: Path) -> None:
+        self.subject = subject
+        super().__init__(
+            train_dataset=answer_dataset(subject, stories, recipe.max_length),
+            model=trainable_network(subject, recipe),
+            args=training_config(subject, recipe, folder),
+            processing_class=subject.tokenizer,
+        )
+        self.remove_callback(PrinterCallback)
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], **options: Any) -> Any:
+        ids, labelled = inputs["input_ids"], inputs["labels"] != IGNORED
+        ends = labelled.int().argmax(dim=1).tolist()
+        if max(ends) > self.subject.fast_length:
+            return super().compute_loss(model, inputs, **options)
+        prompts = [row[:end] for row, end in zip(ids.tolist(), ends, strict=True)]
+        with fast_kernels(self.subject.network):
+            # Shared rows would share their dropout.
+            states = PackedPass(self.subject, pack_prompts(prompts, share_prefixes=False)).final_states()
+            return cross_entropy(self.subject.logits(states), inputs["labels"][labelled])
+
+    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
+        """Checkpoints here exist only to be resumed from."""
+
+
+def answer_dataset(model: Model, stories: Sequence[Story], max_length: int) -> Dataset:
+    """Explicit labels, since TRL's own formats also supervise an EOS or the whole prompt."""
+    prompts = encode_prompts(model, [story.prompt for story in stories])
+    token_of = answer_tokens(model, candidates_of(stories))
+    limit = min(max_length, model.context)
+    if overlong := [story.id for story, tokens in zip(stories, prompts, strict=True) if len(tokens) >= limit]:
+        raise HopdepthError(
+            f"{len(overlong)} of {len(stories)} training stories, such as {overlong[0]}, are longer than "
+            f"{limit} tokens with their answer. Shorten them or raise finetune.max_length."
+        )
+    return Dataset.from_list(
+        [
+            {"input_ids": [*tokens, answer], "labels": [*[IGNORED] * len(tokens), answer]}
+            for tokens, answer in zip(prompts, (token_of[story.answer] for story in stories), strict=True)
+        ]
+    )
+
+
+def trainable_network(model: Model, recipe: Recipe) -> Any:
+    set_seed(recipe.seed)  # LoRA's initial weights are drawn before the trainer seeds anything
+    if recipe.regime == "full":
+        return model.network.requires_grad_(True)
+    targets = model.lora_targets
+    for block in model.blocks:
+        # PEFT passes over a target that matches nothing, so long as another one matches.
+        if absent := set(targets) - {name.rpartition(".")[2] for name, _ in block.named_modules()}:
+            raise HopdepthError(f"LoRA cannot be applied to {model.name}: its blocks lack {sorted(absent)}.")
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=recipe.lora_rank,
+        lora_alpha=recipe.lora_alpha,
+        lora_dropout=recipe.lora_dropout,
+        bias="none",
+        target_modules=targets,
+        fan_in_fan_out=any(isinstance(part, Conv1D) for part in model.blocks[0].modules()),
+    )
+    return get_peft_model(model.network, config)
+
+
+def training_config(model: Model, recipe: Recipe, folder: Path) -> SFTConfig:
+    config = SFTConfig(
+        output_dir=str(folder),
+        seed=recipe.seed,
+        num_train_epochs=recipe.epochs,
+        per_device_train_batch_size=recipe.batch_size,
+        gradient_accumulation_steps=1,
+        optim="adamw_torch_fused",
+        learning_rate=recipe.learning_rate,
+        lr_scheduler_type="linear",
+        warmup_steps=recipe.warmup_steps,
+        weight_decay=0.0,
+        max_grad_norm=1.0,
+        bf16=False,
+        fp16=False,
+        gradient_checkpointing=False,
+        max_length=None,
+        dataset_kwargs={"skip_prepare_dataset": True},
+        use_cpu=model.device.type == "cpu",
+        dataloader_pin_memory=False,
+        save_strategy="no",
+        logging_steps=1,
+        logging_nan_inf_filter=False,
+        disable_tqdm=True,
+        report_to="none",
+    )
+    config._n_gpu = min(1, torch.cuda.device_count(), config.n_gpu)  # the trainer would take every GPU in sight
+    return config

@@ -1,0 +1,59 @@
+"""Recovery at the replaced and at the final token, in both directions, over many pairs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hopdepth.architecture import Model
+from hopdepth.patching.cells import Cells
+from hopdepth.patching.flips import EncodedPair, find_flips
+from hopdepth.patching.recovery import score
+from hopdepth.tasks import Pair
+
+_COLUMNS = {
+    **{"pair_id": "str", "story_id": "str", "hops": "int64", "link": "int64", "source": "str", "site": "str"},
+    **{"layer": "int64", "position": "int64", "logit_diff": "float64", "recovery": "float64"},
+    **{"source_logit_diff": "float64", "target_logit_diff": "float64", "source_top": "str", "target_top": "str"},
+}
+
+
+def recovery_curves(
+    model: Model, pairs: Sequence[Pair], wanted: int, *, engine: str = "fast"
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The curves of up to `wanted` flipped pairs for each hop count and link, and how many flipped."""
+    searches = find_flips(model, pairs, wanted)
+    curves = _curves(model, [one for search in searches.values() for one in search.flipped], engine)
+    kept = curves.groupby(["hops", "link"]).pair_id.nunique()
+    flips = pd.DataFrame(
+        {
+            "hops": hops,
+            "link": link,
+            "candidates": len(search.candidates),
+            "skipped": search.skipped,
+            "examined": search.examined,
+            "flipped": kept.get((hops, link), 0),
+        }
+        for (hops, link), search in searches.items()
+    )
+    return curves, flips.assign(flip_rate=flips.flipped / flips.examined, layers=model.layers)
+
+
+def _curves(model: Model, flipped: list[EncodedPair], engine: str) -> pd.DataFrame:
+    if not flipped:
+        return pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
+    # Prompts that begin alike go side by side, where the engine shares their prefix.
+    flipped = sorted(flipped, key=lambda one: one.original)
+    prompts = [tokens for one in flipped for tokens in (one.original, one.counterfactual)]
+    sites = np.array([(one.replaced, len(one.original) - 1) for one in flipped])
+    source, site, layer = np.indices((len(prompts), 2, model.layers + 1)).reshape(3, -1)
+    table = score(model, Cells(prompts, sites[:, 0], source, layer, sites[source // 2, site]), engine)
+
+    about = pd.DataFrame(
+        [(one.pair.id, one.pair.story_id, one.pair.hops, one.pair.link) for one in flipped],
+        columns=["pair_id", "story_id", "hops", "link"],
+    )
+    table = pd.concat([about.iloc[table.source // 2].reset_index(drop=True), table], axis=1)
+    table["site"] = np.where(site[np.isin(source, table.source)] == 0, "replaced", "final")
+    table["source"] = np.where(table.source % 2 == 0, "original", "counterfactual")
+    return table[list(_COLUMNS)].astype(_COLUMNS).sort_values(["hops", "link", "pair_id"], kind="stable")

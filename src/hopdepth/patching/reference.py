@@ -1,0 +1,48 @@
+"""The reference engine: the paper's equation in nnsight, one forward pass for each cell."""
+
+from typing import Any
+
+import torch
+
+from hopdepth.architecture import Model
+from hopdepth.patching.cells import Cells, LogitDiffs
+from hopdepth.progress import Progress
+
+
+@torch.no_grad()
+def logit_diffs(model: Model, cells: Cells) -> LogitDiffs:
+    import nnsight  # seconds to import
+
+    traced = nnsight.NNsight(model.network)
+    paths = {module: path for path, module in model.network.named_modules()}
+    blocks = [traced.get(paths[block]) for block in model.blocks]
+
+    def state(layer: int) -> Any:
+        if layer < model.layers:
+            return blocks[layer].input
+        output = blocks[-1].output
+        return output[0] if isinstance(output, tuple) else output
+
+    top, clean, patched = [], [], torch.empty(len(cells.source))
+    progress = Progress(len(cells.source), "patches")
+    for pair in range(0, len(cells.prompts), 2):
+        ids = [torch.tensor([tokens], device=model.device) for tokens in cells.prompts[pair : pair + 2]]
+        states, logits = [], []
+        for prompt in ids:
+            with traced.trace(prompt, use_cache=False):
+                saved = nnsight.save([state(layer).clone() for layer in range(model.layers + 1)])
+                final = traced.output.logits[0, -1].float().save()
+            states.append(saved)
+            logits.append(final)
+        tops = [int(final.argmax()) for final in logits]
+        top += tops
+        clean += [float(logits[side][tops[side]] - logits[side][tops[1 - side]]) for side in (0, 1)]
+
+        for cell in (cells.source // 2 == pair // 2).nonzero()[0]:
+            side, layer, position = cells.source[cell] % 2, int(cells.layer[cell]), int(cells.position[cell])
+            with traced.trace(ids[1 - side], use_cache=False):
+                state(layer)[:, position] = states[side][layer][:, position]
+                final = traced.output.logits[0, -1].float().save()
+            patched[cell] = float(final[tops[side]] - final[tops[1 - side]])
+            progress.advance()
+    return LogitDiffs(torch.tensor(top), torch.tensor(clean), patched)
