@@ -1,0 +1,20 @@
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+
+# `config` holds only what the user changed. common.smk lays it over config/config.yaml and checks it.
+include: "rules/common.smk"
+include: "rules/stories.smk"
+include: "rules/models.smk"
+include: "rules/finetune.smk"
+include: "rules/analyses.smk"
+include: "rules/summaries.smk"
+
+
+rule figures:
+    input:
+        expand(rules.figure.output, figure=FIGURES),
+        rules.table1.output,
+        rules.table2.output,
+    default_target: True

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import errors, hf_hub_download, snapshot_download
+from huggingface_hub import errors, hf_hub_download, snapshot_download, try_to_load_from_cache
 
 from hopdepth.errors import HopdepthError
 from hopdepth.files import is_full_disk
@@ -29,14 +29,13 @@ def download_model(hub_id: str, revision: str, *, allow_pickle: bool = False) ->
 
 def cached_model(hub_id: str, commit: str) -> Path:
     """The folder of an earlier download. It asks nothing of the network, so compute nodes can be offline."""
-    try:
-        config = hf_hub_download(hub_id, "config.json", revision=commit, local_files_only=True)
-    except errors.LocalEntryNotFoundError as error:
-        raise HopdepthError(
-            f"{hub_id} at {commit} is not in this machine's Hugging Face cache. On a cluster, set HF_HOME to "
-            f"a shared folder. To restore it, run: hf download {hub_id} --revision {commit}"
-        ) from error
-    return Path(config).parent
+    for name in ("config.json", "adapter_config.json"):
+        if isinstance(found := try_to_load_from_cache(hub_id, name, revision=commit), str):
+            return Path(found).parent
+    raise HopdepthError(
+        f"{hub_id} at {commit} is not in this machine's Hugging Face cache. On a cluster, set HF_HOME to a "
+        f"shared folder. To restore it, run: hf download {hub_id} --revision {commit}"
+    )
 
 
 def download_dataset_file(hub_id: str, filename: str) -> Path:

@@ -1,6 +1,7 @@
 """Reading a model or a PEFT adapter from a folder, and refusing one that loads only in part."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def load_folder(
     name: str,
     folder: Path,
     *,
-    adapter: Path | None = None,
+    adapters: Sequence[Path] = (),
     revision: str | None = None,
     dtype: str = "float32",
     device: str | None = None,
@@ -33,20 +34,21 @@ def load_folder(
         network, report = AutoModelForCausalLM.from_pretrained(
             folder,
             # An adapter merged in a lower precision would be another model.
-            dtype=torch.float32 if adapter else DTYPES[dtype],
+            dtype=torch.float32 if adapters else DTYPES[dtype],
             trust_remote_code=False,
             use_safetensors=None if allow_pickle else True,
             output_loading_info=True,
         )
-        own_tokenizer = adapter and (adapter / "tokenizer_config.json").exists()
-        tokenizer = AutoTokenizer.from_pretrained(adapter if own_tokenizer else folder, trust_remote_code=False)
+        holders = [folder, *(adapter for adapter in adapters if (adapter / "tokenizer_config.json").exists())]
+        tokenizer = AutoTokenizer.from_pretrained(holders[-1], trust_remote_code=False)
     except Exception as error:
         raise HopdepthError(f"Could not load {name} as a causal language model: {error}") from error
     if missing := sorted(report["missing_keys"]):
         raise HopdepthError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
-    if adapter:
+    for adapter in adapters:
         _require_files(name, adapter, "adapter_config.json", allow_pickle)
         network = _merged(name, network, adapter)
+    if adapters:
         for weight in network.parameters():  # not `.to`, which would round the rotary frequencies too
             weight.data = weight.data.to(DTYPES[dtype])
 

@@ -104,7 +104,7 @@ def training_config(model: Model, recipe: Recipe, folder: Path) -> SFTConfig:
         max_grad_norm=1.0,
         bf16=False,
         fp16=False,
-        gradient_checkpointing=False,
+        activation_checkpointing=False,
         max_length=None,
         dataset_kwargs={"skip_prepare_dataset": True},
         use_cpu=model.device.type == "cpu",

@@ -1,0 +1,50 @@
+# The default preset: every stage and every kind of figure on real GPT-2, at a size for a laptop.
+# A preset, or your own file, lists only the keys that it changes. config/README.md explains them all.
+
+seed: 0
+models: [gpt2] # catalogue names (config/models.yaml), Hub ids or folders; NAME@REVISION pins one
+stand_ins: false # true replaces each catalogue model with a tiny random one
+
+stories:
+  hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
+  long_hops: [11, 12, 13, 14, 15] # a further test for finetuned models
+  per_hop: 30
+
+finetune:
+  models: first # first, all, or a list out of `models`
+  regimes: [lora, full]
+  max_hops: [5] # a training set for each, from 2 hops up to it
+  examples: 1000
+  epochs: 2
+  learning_rate: 0.0002
+  batch_size: 8
+  warmup_steps: 50
+  max_length: 512
+  lora_rank: 16
+  lora_alpha: 32
+  lora_dropout: 0.05
+
+patching:
+  models: all
+  kinds: [siblings, mixed]
+  hops: [3, 5]
+  pairs: 8 # flipped pairs to patch for each hop count and link
+  candidates: 50 # pairs to look for them in
+  engine: fast # or nnsight, the slow reference
+
+perplexity:
+  models: all
+  corpus: sample # wikitext2, sample, or a text file
+  window: null # the model's context
+  stride: null # half the window
+
+plots:
+  formats: [png, pdf]
+  dpi: 200
+  selection: all # all: every figure shows every model; paper: each shows the paper's
+
+compute:
+  dtype: float32
+  allow_pickle: false
+  memory_mb: null # for activations: 512 on a CPU, 4096 on a GPU
+  checkpoint_seconds: 300

@@ -1,0 +1,20 @@
+# For the rules that load a model. conda-forge lacks nnsight and has an old trl, so pip installs the stack.
+channels: [conda-forge]
+dependencies:
+  - python=3.11.17
+  - pip=26.2.1
+  - pip:
+      - accelerate==1.16.0
+      - datasets==5.2.0
+      - huggingface-hub==2.8.0
+      - nnsight==0.8.1
+      - numpy==2.4.6
+      - pandas==3.1.2
+      - peft==0.22.0
+      - pyarrow==27.0.0
+      - pyyaml==6.0.5
+      - safetensors==0.8.0
+      - tokenizers==0.23.3
+      - torch==2.13.0
+      - transformers==5.27.1
+      - trl==1.20.0

@@ -1,0 +1,15 @@
+# For the rules that load no model: stories, downloads, figures and tables.
+channels: [conda-forge]
+dependencies:
+  - python=3.11.17
+  - pip=26.2.1
+  - pip:
+      - huggingface-hub==2.8.0
+      - jinja2==3.1.6
+      - matplotlib==3.11.2
+      - numpy==2.4.6
+      - pandas==3.1.2
+      - pyarrow==27.0.0
+      - pyyaml==6.0.5
+      - scipy==1.17.1
+      - seaborn==0.13.2

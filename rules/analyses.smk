@@ -1,0 +1,78 @@
+rule lens:
+    input:
+        unpack(variant_files),
+        stories="results/stories/{stories}.jsonl",
+    output:
+        lens="results/lens/{variant}/{stories}.parquet",
+        residual="results/residual/{variant}/{stories}.parquet",
+    log:
+        "results/logs/lens/{variant}/{stories}.log",
+    params:
+        settings=STUDY.analysis_settings(),
+        code=code_digest("run_lens", "models"),
+    priority: 1
+    threads: model_threads
+    conda:
+        "../envs/models.yaml"
+    script:
+        "../workflow/scripts/run_lens.py"
+
+
+rule patching:
+    input:
+        unpack(variant_files),
+        pairs="results/pairs/{stories}.jsonl",
+    output:
+        curves="results/patching/{variant}/{stories}.parquet",
+        flips="results/flips/{variant}/{stories}.parquet",
+    log:
+        "results/logs/patching/{variant}/{stories}.log",
+    params:
+        settings=STUDY.analysis_settings("patching", "pairs", "engine"),
+        code=code_digest("run_patching", "models"),
+    priority: 1
+    threads: model_threads
+    conda:
+        "../envs/models.yaml"
+    script:
+        "../workflow/scripts/run_patching.py"
+
+
+rule examples:
+    input:
+        unpack(variant_files),
+        pairs="results/pairs/{stories}.jsonl",
+    output:
+        patching_grid="results/patching_grid/{variant}/{stories}.parquet",
+        lens_grid="results/lens_grid/{variant}/{stories}.parquet",
+        attention="results/attention/{variant}/{stories}.parquet",
+    log:
+        "results/logs/examples/{variant}/{stories}.log",
+    params:
+        settings=STUDY.analysis_settings("patching", "engine"),
+        code=code_digest("run_examples", "models"),
+    priority: 1
+    threads: model_threads
+    conda:
+        "../envs/models.yaml"
+    script:
+        "../workflow/scripts/run_examples.py"
+
+
+rule perplexity:
+    input:
+        unpack(variant_files),
+        corpus="results/corpus.json",
+    output:
+        "results/perplexity/{variant}.parquet",
+    log:
+        "results/logs/perplexity/{variant}.log",
+    params:
+        settings=STUDY.analysis_settings("perplexity", "window", "stride"),
+        code=code_digest("run_perplexity", "models"),
+    priority: 1
+    threads: model_threads
+    conda:
+        "../envs/models.yaml"
+    script:
+        "../workflow/scripts/run_perplexity.py"

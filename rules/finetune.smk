@@ -1,0 +1,19 @@
+# The output is a set of links to results/checkpoints/, so Snakemake can delete it without losing a finetune.
+rule finetune:
+    input:
+        manifest=lambda wildcards: variant_files(wildcards)["manifest"],
+        stories=training_stories,
+    output:
+        directory("results/finetunes/{variant}"),
+    log:
+        "results/logs/finetune/{variant}.log",
+    params:
+        settings=lambda wildcards: STUDY.finetune_settings(wildcards.variant),
+        code=code_digest("run_finetune", "models"),
+    cache: "omit-software"
+    priority: 2
+    threads: model_threads
+    conda:
+        "../envs/models.yaml"
+    script:
+        "../workflow/scripts/run_finetune.py"

@@ -1,0 +1,26 @@
+"""Attention to the replaced token in both prompts of one pair."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hopdepth.plots import heat
+from hopdepth.plots.data import Spec
+
+_COLOURS = "Purples"
+
+
+def table(spec: Spec) -> pd.DataFrame:
+    return heat.example_table(spec, "prompt", ["original", "counterfactual"], ["attention"])
+
+
+def draw(data: pd.DataFrame, spec: Spec) -> Figure:
+    caption = "Weight from each query token to the replaced token, as the mean over heads."
+    figure, panels = heat.example_facets(
+        spec, caption, data, "prompt", lambda cell: f'attention to "{heat.replaced_word(cell)}"', **heat.wide_layout(data)
+    )
+    top = data.attention.max() if panels else 1
+    for panel in panels:
+        heat.layers_by_tokens(panel.axes, panel.data, "attention", _COLOURS, top)
+        panel.axes.set_xlabel("Query token")
+    heat.colour_bar(figure, "Attention", _COLOURS, top)
+    return figure

@@ -1,0 +1,100 @@
+"""What the layer-by-token pictures of one example share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from hopdepth.plots.data import Spec, per_variant
+from hopdepth.plots.page import Panel, facets, variant_groups, variant_labels
+from hopdepth.plots.style import printable
+
+_TEXT_COLUMNS = ("token", "top_token", "source_top", "target_top")
+
+
+def example_table(spec: Spec, side: str, sides: list[str], columns: list[str]) -> pd.DataFrame:
+    """`side` is the column that says which prompt of the pair a row is about.
+
+    Where no pair flipped, each side has one row, with no layer.
+    """
+    wanted = ["hops", side, "pair_id", "link", "replaced", "layer", "position", "token", *columns]
+
+    def summarise(grid: pd.DataFrame) -> pd.DataFrame:
+        grid = grid.reindex(columns=wanted)
+        grid = grid[grid.hops == spec["hops"]] if "hops" in spec else grid
+        parts = [grid[(grid[side] == name) | grid[side].isna()].assign(**{side: name}) for name in sides]
+        return pd.concat(parts).sort_values("hops", kind="stable")
+
+    data = per_variant(spec, summarise)
+    for name in data.columns.intersection(_TEXT_COLUMNS):
+        data[name] = data[name].map(printable, na_action="ignore")
+    return data.astype(dict.fromkeys(("link", "replaced", "layer", "position"), "Int64"))
+
+
+def extent(data: pd.DataFrame) -> tuple[int, int]:
+    """How many tokens and layers the largest panel has."""
+    return int(data.position.fillna(30).max()) + 1, int(data.layer.fillna(8).max()) + 1
+
+
+def example_facets(
+    spec: Spec, caption: str, data: pd.DataFrame, side: str, note: Callable[[pd.DataFrame], str], **layout: Any
+) -> tuple[Figure, list[Panel]]:
+    """The panels that have an example; the others are marked as missing."""
+    figure, panels = facets(
+        spec,
+        f"{caption} n = 1 pair a panel: the first that flips at the middle link, or else the nearest. "
+        "The replaced token is in bold.",
+        data,
+        column=variant_labels(data),
+        row=data.hops.astype(str) + data[side],
+        group=variant_groups(data),
+        note=lambda cell: f"{cell.hops.iloc[0]} hops" + ("" if cell.layer.isna().all() else f", {note(cell)}"),
+        **layout,
+    )
+    for panel in panels:
+        if panel.data.layer.isna().all():
+            panel.axes.text(0.5, 0.5, "missing: no pair flipped", ha="center", color="0.4")
+            panel.axes.set(xticks=[], yticks=[], xlabel="Token", ylabel="Layer")
+    return figure, [panel for panel in panels if panel.data.layer.notna().any()]
+
+
+def wide_layout(data: pd.DataFrame) -> dict[str, Any]:
+    """For panels with the tokens along the bottom."""
+    tokens, layers = extent(data)
+    size = (0.1 * tokens + 0.6, 1.1 + min(2.0, max(1.1, 0.05 * layers)))
+    return {"size": size, "margin": 0.9, "most_columns": 3 if (data.regime == "pretrained").all() else 2}
+
+
+def layers_by_tokens(axes: Axes, data: pd.DataFrame, value: str, colours: str, top: float) -> None:
+    grid = data.pivot(index="layer", columns="position", values=value)
+    step = max(1, round(len(grid) / 7))
+    sns.heatmap(grid, ax=axes, cmap=colours, vmin=0, vmax=top, cbar=False, xticklabels=False, yticklabels=step)
+    axes.invert_yaxis()
+    axes.tick_params(axis="y", rotation=0)
+    label_tokens(axes.xaxis, data, rotation=90)
+    axes.set_ylabel("Layer")
+
+
+def label_tokens(axis: Any, data: pd.DataFrame, rotation: int) -> None:
+    tokens = data.drop_duplicates("position").sort_values("position")
+    axis.set_ticks(tokens.position.to_numpy(float) + 0.5, tokens.token, rotation=rotation, fontsize=6.5)
+    axis.set_tick_params(length=2, pad=1)
+    axis.get_ticklabels()[data.replaced.iloc[0]].set(fontweight="bold", color="#b2182b")
+    axis.set_label_text("Token")
+
+
+def replaced_word(data: pd.DataFrame) -> str:
+    return data.token[data.position == data.replaced].iloc[0]
+
+
+def colour_bar(figure: Figure, label: str, colours: str, top: float, extend: str = "neither") -> None:
+    scale = ScalarMappable(Normalize(0, top), mpl.colormaps[colours])
+    shrink = min(1.0, 2.5 / figure.get_figheight())
+    fraction = 0.3 / figure.get_figwidth()
+    figure.colorbar(scale, ax=figure.axes, label=label, extend=extend, shrink=shrink, fraction=fraction, pad=0.01)

@@ -1,0 +1,48 @@
+"""The lens's top token and its probability at every layer and token of one prompt."""
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from hopdepth.plots import heat
+from hopdepth.plots.data import Spec
+
+_COLOURS = "Oranges"
+_LONGEST_LABEL = 13  # "granddaughter"
+
+
+def table(spec: Spec) -> pd.DataFrame:
+    return heat.example_table(spec, "prompt", ["counterfactual"], ["top_token", "top_probability"])
+
+
+def draw(data: pd.DataFrame, spec: Spec) -> Figure:
+    tokens, layers = heat.extent(data)
+    figure, panels = heat.example_facets(
+        spec,
+        "Each cell holds the most likely next token, for the story with the replaced link.",
+        data,
+        "prompt",
+        lambda cell: f"link {cell.link.iloc[0]} replaced",
+        size=(0.56 * layers + 0.9, 0.125 * tokens + 0.5),
+        margin=0.9,
+        most_columns=2 if layers <= 13 else 1,
+    )
+    for panel in panels:
+        grid = panel.data.pivot(index="position", columns="layer", values="top_probability")
+        sns.heatmap(grid, ax=panel.axes, cmap=_COLOURS, vmin=0, vmax=1, cbar=False, xticklabels=1, yticklabels=False)
+        for cell in panel.data.itertuples():
+            text = cell.top_token if len(cell.top_token) <= _LONGEST_LABEL else cell.top_token[: _LONGEST_LABEL - 2] + "…"
+            panel.axes.text(
+                cell.layer + 0.5,
+                cell.position + 0.5,
+                text,
+                fontsize=min(6.0, 58 / max(1, len(text))),
+                color="white" if cell.top_probability > 0.6 else "black",
+                ha="center",
+                va="center",
+                in_layout=False,
+            )
+        heat.label_tokens(panel.axes.yaxis, panel.data, rotation=0)
+        panel.axes.set_xlabel("Layer")
+    heat.colour_bar(figure, "Probability of the top token", _COLOURS, top=1)
+    return figure

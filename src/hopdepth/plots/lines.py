@@ -1,0 +1,36 @@
+"""Lines over layers, with their 95% bands."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from hopdepth.plots.style import hop_colour
+
+
+def banded_lines(axes: Axes, data: pd.DataFrame, hue: str, palette: dict[Any, Any], style: str = "-") -> None:
+    if data.empty:
+        return
+    sns.lineplot(data, x="layer", y="mean", hue=hue, palette=palette, estimator=None, legend=False, ls=style, ax=axes)
+    for level, line in data.groupby(hue):
+        axes.fill_between(line.layer, line.low, line.high, color=palette[level], alpha=0.12, linewidth=0)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 4, 5, 10]))
+    axes.set(xlabel="Layer", ylabel="")
+    axes.margins(x=0.01)
+
+
+def hop_palette(hops: Iterable[int]) -> dict[Any, Any]:
+    return {count: hop_colour(count) for count in sorted(set(hops))}
+
+
+def legend(figure: Figure, title: str, palette: dict[Any, Any], styles: Sequence[tuple[str, str]] = ()) -> None:
+    handles = [Line2D([], [], color=colour, linewidth=2, label=str(level)) for level, colour in palette.items()]
+    handles += [Line2D([], [], color="0.2", linestyle=style, label=label) for label, style in styles]
+    fitting = max(4, int((figure.get_figheight() - 1.2) / 0.16))
+    figure.legend(handles=handles, title=title, loc="outside right center", ncols=math.ceil(len(handles) / fitting))

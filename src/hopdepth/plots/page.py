@@ -1,0 +1,102 @@
+"""A figure's title, caption and grid of panels."""
+
+import math
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hopdepth.plots.data import Spec
+
+_NARROWEST = 6.5  # inches
+
+
+@dataclass(frozen=True)
+class Panel:
+    axes: Axes
+    data: pd.DataFrame
+    row: str
+    leftmost: bool
+
+
+def title_of(spec: Spec) -> str:
+    number = re.match(r"fig(B?)0?(\d+)_", spec["name"])
+    return f"Figure {number[1]}{number[2]}. {spec['title']}" if number else spec["title"]
+
+
+def page(spec: Spec, caption: str, width: float, height: float) -> Figure:
+    """An empty figure with `height` inches left between its title and its caption."""
+    width = max(width, _NARROWEST)
+    title = textwrap.wrap(title_of(spec), int(width * 11))
+    lines = textwrap.wrap(" ".join([caption, *spec["notes"]]), int(width * 17.5))
+    figure = Figure(figsize=(width, height + 0.2 * len(title) + 0.13 * len(lines) + 0.2), layout="constrained")
+    figure.suptitle("\n".join(title), x=0.08 / width, ha="left", fontsize=10, fontweight="bold")
+    figure.supxlabel("\n".join(lines), x=0.08 / width, ha="left", fontsize=7, color="0.25")
+    return figure
+
+
+def facets(
+    spec: Spec,
+    caption: str,
+    data: pd.DataFrame,
+    *,
+    column: pd.Series,
+    row: pd.Series,
+    group: pd.Series,
+    size: tuple[float, float] = (2.1, 1.6),
+    margin: float = 1.2,
+    most_columns: int = 6,
+    note: Callable[[pd.DataFrame], str] = lambda _: "",
+) -> tuple[Figure, list[Panel]]:
+    """A panel for each column and row label. Too many columns wrap into blocks, a group staying together."""
+    blocks = _blocks([list(columns.unique()) for _, columns in column.groupby(group, sort=False)], most_columns)
+    lines = [(block, name) for block in blocks for name in row[column.isin(block)].unique()]
+    cells = dict(list(data.groupby([column, row], sort=False)))
+    notes = {key: note(cell) for key, cell in cells.items()}
+    note_lines = max(len(text.splitlines()) for text in notes.values())
+    headers = {name: _wrapped(name, size[0]) for name in column.unique()}
+    header_lines = max(len(text.splitlines()) for text in headers.values())
+
+    width = max(map(len, blocks))
+    height = len(lines) * (size[1] + 0.11 * note_lines) + len(blocks) * (0.15 * header_lines + 0.2)
+    figure = page(spec, caption, width * size[0] + margin, height)
+    grid, panels = figure.add_gridspec(len(lines), width), []
+    for y, (block, row_name) in enumerate(lines):
+        for x, name in enumerate(block):
+            if (name, row_name) not in cells:
+                continue
+            axes = figure.add_subplot(grid[y, x])
+            axes.set_title(notes[name, row_name], fontsize=6.5, color="0.25", pad=3)
+            if y == 0 or lines[y - 1][0] is not block:
+                place = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
+                offset = (0, 5 + 8.5 * note_lines)
+                axes.annotate(headers[name], (0.5, 1), offset, fontweight="bold", va="bottom", **place)  # type: ignore[arg-type]
+            panels.append(Panel(axes, cells[name, row_name], row_name, leftmost=x == 0))
+    return figure, panels
+
+
+def _blocks(groups: Sequence[list[str]], most: int) -> list[list[str]]:
+    blocks: list[list[str]] = []
+    for columns in groups:
+        if blocks and len(blocks[-1]) + len(columns) <= most:
+            blocks[-1] += columns
+        else:
+            size = math.ceil(len(columns) / math.ceil(len(columns) / most))
+            blocks += [columns[start : start + size] for start in range(0, len(columns), size)]
+    return blocks
+
+
+def _wrapped(header: str, inches: float) -> str:
+    return "\n".join(textwrap.fill(line, int(inches * 11)) for line in header.splitlines())
+
+
+def variant_labels(data: pd.DataFrame) -> pd.Series:
+    return data.model if (data.regime == "pretrained").all() else data.model + "\n" + data.regime
+
+
+def variant_groups(data: pd.DataFrame) -> pd.Series:
+    return data.family if (data.regime == "pretrained").all() else data.model

@@ -1,0 +1,32 @@
+"""Recovery at every layer and token of one pair."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hopdepth.plots import heat
+from hopdepth.plots.data import Spec
+
+_COLOURS = "Blues"
+
+
+def table(spec: Spec) -> pd.DataFrame:
+    sources = ["original"] if spec["variants"] == "pretrained" else ["original", "counterfactual"]
+    return heat.example_table(spec, "source", sources, ["recovery", "source_top", "target_top"])
+
+
+def draw(data: pd.DataFrame, spec: Spec) -> Figure:
+    caption = (
+        "The tokens are those of the run that is patched. At recovery 1 it predicts as the source run does. "
+        "The original story has sibling links only."
+    )
+    figure, panels = heat.example_facets(spec, caption, data, "source", _note, **heat.wide_layout(data))
+    for panel in panels:
+        heat.layers_by_tokens(panel.axes, panel.data, "recovery", _COLOURS, top=1)
+    heat.colour_bar(figure, "Recovery", _COLOURS, top=1, extend="max")
+    return figure
+
+
+def _note(cell: pd.DataFrame) -> str:
+    first = cell.iloc[0]
+    direction = "original → replaced" if first.source == "original" else "replaced → original"
+    return f'{direction}; top tokens: source "{first.source_top}", target "{first.target_top}"'

@@ -1,0 +1,56 @@
+"""The look that all figures share."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import matplotlib as mpl
+import seaborn as sns
+from matplotlib.font_manager import findfont, get_font
+
+MEASURES = {
+    "correct": "Accuracy",
+    "constrained_correct": "Constrained accuracy",
+    "p_family": "p(family)",
+    "entropy": "Entropy (nats)",
+}
+
+
+@contextmanager
+def theme() -> Iterator[None]:
+    settings: Any = {
+        **sns.axes_style("ticks"),
+        **sns.plotting_context("paper", font_scale=0.85),
+        "font.family": "DejaVu Sans",  # comes with matplotlib
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "text.parse_math": False,  # a token may be "$"
+        "pdf.fonttype": 42,
+        "svg.hashsalt": "hopdepth",
+    }
+    with mpl.rc_context(settings):
+        yield
+
+
+def hop_colour(hops: int) -> Any:
+    """One colour-blind-safe scale for every figure. It is logarithmic, to part the common low counts."""
+    return mpl.colormaps["viridis"](0.96 * min(1.0, math.log(max(hops, 2) / 2) / math.log(15 / 2)))
+
+
+def distinct_colours(count: int) -> list[Any]:
+    return list(sns.color_palette("colorblind" if count <= 10 else "cubehelix", count))
+
+
+def printable(token: str) -> str:
+    """A token as a label: without its leading space, and with escapes for what the font cannot show."""
+    if not token.strip(" "):
+        return "\N{OPEN BOX}" * len(token)
+    return "".join(c if c.isprintable() and ord(c) in _glyphs() else ascii(c)[1:-1] for c in token.removeprefix(" "))
+
+
+@cache
+def _glyphs() -> frozenset[int]:
+    return frozenset(get_font(findfont("DejaVu Sans")).get_charmap())

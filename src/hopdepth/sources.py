@@ -1,0 +1,55 @@
+"""Where a model's files come from: the Hub or a folder, and for an adapter, its base model's too."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from hopdepth.catalogue import find_entry, hub_reference
+from hopdepth.errors import HopdepthError
+from hopdepth.hub import download_model
+
+_MOST_ADAPTERS = 8
+
+
+@dataclass(frozen=True)
+class Source:
+    folder: Path
+    hub_id: str | None = None
+    commit: str | None = None
+
+
+def local_folder(name: str) -> Path | None:
+    # A folder that happens to be called "gpt2" must not stand in for GPT-2; "./gpt2" names the folder.
+    folder = Path(name).expanduser()
+    return folder if name and not find_entry(name) and folder.is_dir() else None
+
+
+def locate(name: str, *, allow_pickle: bool = False) -> list[Source]:
+    """The full weights, then any adapters on top of them. Downloads what is not cached."""
+    sources: list[Source] = []
+    wanted: str | None = name
+    while wanted is not None:
+        if len(sources) > _MOST_ADAPTERS:
+            raise HopdepthError(f"The adapter {name} is its own base model. Correct its adapter_config.json.")
+        if folder := local_folder(wanted):
+            sources.insert(0, Source(folder))
+        else:
+            hub_id, revision = hub_reference(wanted)
+            folder = download_model(hub_id, revision, allow_pickle=allow_pickle)
+            sources.insert(0, Source(folder, hub_id, commit=folder.name))
+        wanted = base_of(folder)
+    return sources
+
+
+def base_of(folder: Path) -> str | None:
+    """The name of an adapter's base model; None if the folder holds no adapter."""
+    path = folder / "adapter_config.json"
+    if not path.is_file():
+        return None
+    try:
+        config = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise HopdepthError(f"{path} is not JSON: {error}") from error
+    if not (base := config.get("base_model_name_or_path")):
+        raise HopdepthError(f"{path} does not name its base model in `base_model_name_or_path`.")
+    return f"{base}@{config['revision']}" if config.get("revision") and not local_folder(base) else base

@@ -1,0 +1,1 @@
+"""What the workflow needs around the analyses: settings, names, the plan of a run, and kept work."""

@@ -1,0 +1,27 @@
+"""Loading a model variant from what earlier jobs left under results/."""
+
+from pathlib import Path
+from typing import Any
+
+from hopdepth.architecture import Model
+from hopdepth.errors import HopdepthError
+from hopdepth.files import read_json
+from hopdepth.study.checkpoints import RECORD
+from hopdepth.study.manifests import folders
+from hopdepth.weights import load_folder
+
+
+def load_variant(manifest: Path, finetune: Path | None, **options: Any) -> Model:
+    record = read_json(manifest)
+    weights, *adapters = folders(record)
+    if finetune:
+        if read_json(finetune / RECORD)["base"] != record["identity"]:
+            raise HopdepthError(
+                f"{finetune} was trained from another revision of {record['name']}. If it came from the "
+                "between-workflow cache, name the model with its revision (NAME@COMMIT) or run without --cache."
+            )
+        if (finetune / "adapter_config.json").exists():
+            adapters.append(finetune)
+        else:
+            weights, adapters = finetune, []
+    return load_folder(record["name"], weights, adapters=adapters, revision=record["revision"], **options)

@@ -1,0 +1,137 @@
+"""A checked config, turned into the models, variants and settings that the rules ask for."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from hopdepth.errors import HopdepthError
+from hopdepth.locations import PACKAGE
+from hopdepth.study import naming
+from hopdepth.study.fingerprints import content_digest, model_digest
+from hopdepth.study.naming import Variant
+from hopdepth.study.settings import Config, validated
+from hopdepth.study.subjects import Subject, subject
+
+_MEMO = Path(".snakemake/hopdepth/digests")
+_TRAINING_KEYS = ("learning_rate", "batch_size", "warmup_steps", "max_length")
+_LORA_KEYS = ("lora_rank", "lora_alpha", "lora_dropout")
+
+
+class Study:
+    def __init__(self, overrides: Config) -> None:
+        self.config = config = validated(overrides)
+        self.models = self._subjects("models", config["models"])
+        self.finetuned, self.patched, self.scored = map(self._chosen, ("finetune", "patching", "perplexity"))
+        self.long_hops = sorted(set(config["stories"]["long_hops"]) - set(config["stories"]["hops"]))
+        self._check_across_keys()
+
+    def _subjects(self, key: str, names: Iterable[str]) -> dict[str, Subject]:
+        found: dict[str, Subject] = {}
+        for name in names:
+            try:
+                one = subject(name.strip(), stand_in=self.config["stand_ins"])
+            except HopdepthError as error:
+                raise HopdepthError(f"{key}: {error}") from error
+            if twin := next((s for s in found.values() if s.key == one.key or s.label == one.label), None):
+                raise HopdepthError(
+                    f"{key}: '{twin.reference}' and '{name}' would both be called {one.label}. "
+                    "Drop or rename one."
+                )
+            found[one.key] = one
+        return found
+
+    def _chosen(self, section: str) -> list[str]:
+        names = self.config[section]["models"]
+        if isinstance(names, str):
+            return list(self.models)[: 1 if names == "first" else None]
+        chosen = self._subjects(f"{section}.models", names)
+        for key, one in chosen.items():
+            if key not in self.models:
+                raise HopdepthError(
+                    f"{section}.models names '{one.label}', which is not in `models`. Add it there, or choose "
+                    f"from: {', '.join(model.label for model in self.models.values())}."
+                )
+        return list(chosen)
+
+    def _check_across_keys(self) -> None:
+        patching, perplexity, finetune = (self.config[key] for key in ("patching", "perplexity", "finetune"))
+        if patching["candidates"] < patching["pairs"]:
+            raise HopdepthError(
+                f"patching.candidates is {patching['candidates']}, but must be at least patching.pairs, "
+                f"{patching['pairs']}, since the pairs are picked from the candidates."
+            )
+        if finetune["examples"] < max(finetune["max_hops"]) - 1:
+            raise HopdepthError(
+                f"finetune.examples is {finetune['examples']}, but must be at least "
+                f"{max(finetune['max_hops']) - 1}: one for each hop count up to finetune.max_hops."
+            )
+        if perplexity["window"] and (perplexity["stride"] or 0) > perplexity["window"]:
+            raise HopdepthError("perplexity.stride must not exceed perplexity.window, or tokens are left out.")
+        if self.corpus_file and not self.corpus_file.is_file():
+            raise HopdepthError(
+                f"perplexity.corpus is '{perplexity['corpus']}', but must be wikitext2, sample or the path of "
+                "a text file, and there is no such file."
+            )
+
+    def finetunes(self, model: str, *, longest_only: bool = False) -> list[Variant]:
+        settings = self.config["finetune"]
+        limits = sorted(settings["max_hops"])[-1 if longest_only else 0 :]
+        sets = [naming.story_set("anonymous", f"train2to{limit}") for limit in limits]
+        return [
+            Variant(model, regime, training_set, self.config["seed"], settings["epochs"])
+            for regime in ("lora", "full")
+            for training_set in sets
+            if model in self.finetuned and regime in settings["regimes"]
+        ]
+
+    def subject(self, key: str) -> Subject:
+        if key not in self.models:
+            raise HopdepthError(f"{key} is not among the config's models: {', '.join(self.models)}.")
+        return self.models[key]
+
+    @property
+    def corpus_file(self) -> Path | None:
+        corpus = self.config["perplexity"]["corpus"]
+        if corpus == "wikitext2":
+            return None
+        return PACKAGE / "data" / "sample.txt" if corpus == "sample" else Path(corpus).expanduser()
+
+    # Each rule's slice of the config. A rule reruns when its slice changes, so a slice holds nothing spare.
+
+    def story_settings(self, split: str) -> dict[str, Any]:
+        seed, stories = self.config["seed"], self.config["stories"]
+        if split.startswith("train"):
+            examples = self.config["finetune"]["examples"]
+            return {"seed": seed, "max_hops": naming.longest_trained(split), "examples": examples}
+        hops = sorted(stories["hops"]) if split == "test" else self.long_hops
+        return {"seed": seed, "hops": hops, "per_hop": stories["per_hop"]}
+
+    def pair_settings(self, kind: str) -> dict[str, Any]:
+        patching = self.config["patching"]
+        hops, per_link = sorted(patching["hops"]), patching["candidates"]
+        return {"seed": self.config["seed"], "kind": kind, "hops": hops, "per_link": per_link}
+
+    def fetch_settings(self, key: str) -> dict[str, Any]:
+        one = self.subject(key)
+        content = model_digest(one.folder, _MEMO) if one.folder else None
+        return {"name": one.name, "reference": one.reference, "content": content}
+
+    def stand_in_settings(self, key: str) -> dict[str, Any]:
+        entry = self.subject(key).entry
+        assert entry
+        return {"name": entry.name, "architecture": entry.architecture, "layers": entry.layers}
+
+    def finetune_settings(self, name: str) -> dict[str, Any]:
+        variant = Variant.parse(name)
+        keys = _TRAINING_KEYS + (_LORA_KEYS if variant.regime == "lora" else ())
+        recipe = {"regime": variant.regime, "seed": variant.seed, "epochs": variant.epoch}
+        # The between-workflow cache does not look at wildcards, so the variant is spelt out.
+        return {"variant": name, "recipe": recipe | {key: self.config["finetune"][key] for key in keys}}
+
+    def corpus_settings(self) -> dict[str, Any]:
+        content = content_digest(self.corpus_file, _MEMO) if self.corpus_file else None
+        return {"corpus": self.config["perplexity"]["corpus"], "content": content}
+
+    def analysis_settings(self, section: str | None = None, *keys: str) -> dict[str, Any]:
+        chosen = {key: self.config[section][key] for key in keys} if section else {}
+        return {"dtype": self.config["compute"]["dtype"], **chosen}

@@ -1,0 +1,80 @@
+"""Checking a config against the schema, with messages that say what would be right."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonschema import Draft202012Validator
+
+from hopdepth.errors import HopdepthError, suggest
+from hopdepth.locations import WORKFLOW
+
+Config = dict[str, Any]
+
+
+@cache
+def schema() -> dict[str, Any]:
+    return read_yaml(WORKFLOW / "workflow" / "schemas" / "config.yaml")
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    return yaml.safe_load(path.read_text(encoding="utf-8"))
+
+
+def merged(base: Config, overrides: Config) -> Config:
+    """Mappings merge key by key; lists and everything else are replaced."""
+    result = dict(base)
+    for key, value in overrides.items():
+        both_mappings = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both_mappings else value
+    return result
+
+
+def validated(overrides: Config) -> Config:
+    """The defaults with `overrides` on top, or an error that lists every fault."""
+    config = _typed(merged(read_yaml(WORKFLOW / "config" / "config.yaml"), overrides), schema())
+    errors = Draft202012Validator(schema()).iter_errors(config)
+    if faults := sorted({line for error in errors for line in _describe(error, config)}):
+        raise HopdepthError("The config is not valid:\n" + "\n".join(f"  {fault}" for fault in faults))
+    return config
+
+
+def _typed(value: Any, rule: dict[str, Any]) -> Any:
+    """YAML reads `2e-4` as text, and `--config` passes everything in a list or mapping as text."""
+    if isinstance(value, dict):
+        return {key: _typed(item, rule.get("properties", {}).get(key, {})) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item, rule.get("items", {})) for item in value]
+    types = rule.get("type", [])
+    if isinstance(value, str):
+        word = value.strip().lower()
+        if "boolean" in types and word in ("true", "false"):
+            return word == "true"
+        if "null" in types and word in ("null", "none"):
+            return None
+        if "integer" in types or "number" in types:
+            with suppress(ValueError):
+                value = int(word) if word.isdecimal() else float(word)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, float) and "integer" in types and value.is_integer():
+        return int(value)
+    return float(value) if type(value) is int and "number" in types else value
+
+
+def _describe(error: Any, config: Config) -> Iterator[str]:
+    keys = [key for key in error.absolute_path if isinstance(key, str)]
+    rule, value = schema(), config
+    for key in keys:
+        rule, value = rule["properties"][key], value[key]
+    if error.validator == "additionalProperties":
+        for key in value.keys() - rule["properties"].keys():
+            yield f"Unknown key '{'.'.join([*keys, str(key)])}'. {suggest(str(key), rule['properties'])}"
+    elif "properties" in rule:
+        yield f"{'.'.join(keys)} is {value!r}, but must hold keys from: {', '.join(rule['properties'])}."
+    else:
+        yield f"{'.'.join(keys)} is {value!r}, but must be {rule['description']}."

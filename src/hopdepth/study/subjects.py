@@ -1,0 +1,46 @@
+"""The models that a config names, without downloading or loading any."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from hopdepth.catalogue import Entry, find_entry, hub_reference
+from hopdepth.errors import HopdepthError
+from hopdepth.sources import local_folder
+
+STAND_IN = "stand-in"
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str  # as in tables: the catalogue name, the Hub id, or the folder's own name
+    revision: str
+    reference: str  # what `load_model` would take
+    entry: Entry | None = None
+    folder: Path | None = None
+
+    @property
+    def key(self) -> str:
+        return re.sub(r"[^\w.-]", "_", self.name.replace("/", "--"), flags=re.ASCII) + f"@{self.revision}"
+
+    @property
+    def label(self) -> str:
+        return self.name if self.revision in ("main", "local", STAND_IN) else f"{self.name}@{self.revision[:12]}"
+
+    @property
+    def family(self) -> str:
+        return self.entry.family if self.entry else "Other models"
+
+
+def subject(name: str, *, stand_in: bool = False) -> Subject:
+    if folder := local_folder(name):
+        own_name = folder.resolve().name
+        # Tables must not pass a user's folder off as the catalogue's model.
+        return Subject(f"local/{own_name}" if find_entry(own_name) else own_name, "local", name, folder=folder)
+    hub_id, revision = hub_reference(name)
+    entry = find_entry(hub_id)
+    if stand_in:
+        if not entry:
+            raise HopdepthError(f"With stand_ins, '{name}' must be a catalogue name or a folder.")
+        return Subject(entry.name, STAND_IN, entry.name, entry)
+    return Subject(entry.name if entry else hub_id, revision, f"{hub_id}@{revision}", entry)

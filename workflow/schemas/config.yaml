@@ -1,0 +1,95 @@
+# Each description completes the sentence "KEY is VALUE, but must be …".
+$schema: https://json-schema.org/draft/2020-12/schema
+$defs:
+  count: &count {type: integer, minimum: 1, description: a whole number of 1 or more}
+  natural: &natural {type: integer, minimum: 0, description: a whole number of 0 or more}
+  switch: &switch {type: boolean, description: true or false}
+  hops: &hops
+    type: array
+    items: {type: integer, minimum: 2, maximum: 15}
+    minItems: 1
+    uniqueItems: true
+    description: "a list of different hop counts from 2 to 15, such as [3, 5]"
+  some_models: &some_models
+    anyOf: [{enum: [first, all]}, {type: array, items: {type: string}}]
+    description: "first, all, or a list out of `models`, such as [gpt2]"
+
+type: object
+additionalProperties: false
+properties:
+  seed: {<<: *natural, maximum: 4294967295, description: a whole number from 0 to 4294967295}
+  models:
+    type: array
+    items: {type: string, minLength: 1}
+    minItems: 1
+    description: "a list of catalogue names, Hub ids or folders, such as [gpt2]"
+  stand_ins: *switch
+  stories:
+    type: object
+    additionalProperties: false
+    properties:
+      hops: *hops
+      long_hops: {<<: *hops, minItems: 0}
+      per_hop: *count
+  finetune:
+    type: object
+    additionalProperties: false
+    properties:
+      models: *some_models
+      regimes:
+        type: array
+        items: {enum: [lora, full]}
+        uniqueItems: true
+        description: "a list out of [lora, full]"
+      max_hops: *hops
+      examples: *count
+      epochs: *count
+      learning_rate: {type: number, exclusiveMinimum: 0, description: a number above 0}
+      batch_size: *count
+      warmup_steps: *natural
+      max_length: *count
+      lora_rank: *count
+      lora_alpha: *count
+      lora_dropout: {type: number, minimum: 0, exclusiveMaximum: 1, description: "0 or more, and less than 1"}
+  patching:
+    type: object
+    additionalProperties: false
+    properties:
+      models: *some_models
+      kinds:
+        type: array
+        items: {enum: [siblings, mixed]}
+        uniqueItems: true
+        description: "a list out of [siblings, mixed]"
+      hops: *hops
+      pairs: *count
+      candidates: *count
+      engine: {enum: [fast, nnsight], description: fast or nnsight}
+  perplexity:
+    type: object
+    additionalProperties: false
+    properties:
+      models: *some_models
+      corpus: {type: string, minLength: 1, description: "wikitext2, sample or the path of a text file"}
+      window: {type: [integer, "null"], minimum: 2, description: null or a whole number of 2 or more}
+      stride: &count_or_null {type: [integer, "null"], minimum: 1, description: null or a whole number of 1 or more}
+  plots:
+    type: object
+    additionalProperties: false
+    properties:
+      formats:
+        type: array
+        items: {enum: [png, pdf, svg]}
+        minItems: 1
+        uniqueItems: true
+        description: "a list out of [png, pdf, svg]"
+      dpi: {type: integer, minimum: 50, maximum: 600, description: a whole number from 50 to 600}
+      selection: {enum: [all, paper], description: all or paper}
+  compute:
+    type: object
+    additionalProperties: false
+    properties:
+      dtype: {enum: [float32, bfloat16], description: float32 or bfloat16}
+      allow_pickle: *switch
+      memory_mb: *count_or_null
+      checkpoint_seconds: *natural

@@ -1,0 +1,6 @@
+from job import running
+
+from hopdepth.plots.render import render
+
+with running() as job:
+    render(job.settings["spec"], job.output.data, job.output.images, dpi=job.settings["dpi"])

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+from job import running
+
+from hopdepth.corpus import read_corpus, wikitext2
+from hopdepth.files import write_json
+from hopdepth.locations import PACKAGE
+
+with running() as job:
+    corpus = job.settings["corpus"]
+    if corpus == "wikitext2":
+        label, text = "wikitext2", wikitext2()
+    elif corpus == "sample":
+        label, text = "sample (prose written for hopdepth; not WikiText-2)", read_corpus(PACKAGE / "data/sample.txt")
+    else:
+        label, text = Path(corpus).name, read_corpus(Path(corpus).expanduser())
+    write_json(job.output[0], {"label": label, "text": text})

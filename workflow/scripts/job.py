@@ -1,0 +1,87 @@
+"""What every script needs around its work: logging, plain errors, and a record of what made its output."""
+
+import json
+import logging
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import bootstrap  # noqa: F401
+
+from hopdepth.errors import HopdepthError
+from hopdepth.files import digest, file_digest, is_full_disk, read_json
+
+# Snakemake appends its own host's packages to the path, where they would fill in for any that a conda
+# environment lacks.
+sys.path[:] = json.loads(
+    subprocess.check_output([sys.executable, "-P", "-c", "import json, sys; print(json.dumps(sys.path))"])
+) + [str(Path(__file__).parent)]
+
+log = logging.getLogger("hopdepth.job")
+_PACKAGES = ("torch", "transformers", "peft", "trl", "nnsight", "numpy", "pandas")
+
+
+class Job:
+    def __init__(self, snakemake: Any) -> None:
+        self.input, self.output, self.wildcards = snakemake.input, snakemake.output, snakemake.wildcards
+        self.rule, self.settings, self.code = snakemake.rule, snakemake.params.settings, snakemake.params.code
+        # Outside params, so that changing them reruns nothing: they move no result by more than rounding.
+        self.compute = snakemake.config["compute"]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        installed = {found.name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)}
+        return {
+            "rule": self.rule,
+            "wildcards": dict(self.wildcards.items()),
+            "settings": self.settings,
+            "code": self.code,
+            "inputs": {name: _identity(Path(path)) for name, path in self.input.items()},
+            "model": read_json(self.input.manifest) if "manifest" in dict(self.input.items()) else None,
+            "packages": installed,
+        }
+
+    @property
+    def key(self) -> str:
+        """Names everything that the output depends on."""
+        record = self.provenance
+        return digest([record[part] for part in ("settings", "code", "inputs")])
+
+    @property
+    def partial_folder(self) -> Path:
+        return Path("results/partial", self.rule, *self.wildcards, self.key)
+
+
+def _identity(path: Path) -> str:
+    if path.is_dir():
+        return read_json(path / "hopdepth.json")["weights"]
+    return (path.suffix == ".json" and read_json(path).get("identity")) or file_digest(path)
+
+
+@contextmanager
+def running() -> Iterator[Job]:
+    snakemake = vars(sys.modules["__main__"])["snakemake"]
+    label = " ".join([snakemake.rule, *snakemake.wildcards]).replace("family-clutrr-", "")
+    for handler in (logging.StreamHandler(), logging.FileHandler(snakemake.log[0], encoding="utf-8")):
+        handler.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
+        logging.getLogger("hopdepth").addHandler(handler)
+    logging.getLogger("hopdepth").setLevel(logging.INFO)
+    logging.getLogger("hopdepth").propagate = False
+    job = Job(snakemake)
+    try:
+        yield job
+    except Exception as error:
+        if isinstance(error, HopdepthError):
+            log.error("Error: %s", error)
+        elif is_full_disk(error):
+            log.error("Error: The disk is full. Free some space and run the command again.")
+        else:
+            log.exception("Unexpected error")
+        sys.exit(1)
+    if job.wildcards.get("variant"):
+        shutil.rmtree(job.partial_folder, ignore_errors=True)

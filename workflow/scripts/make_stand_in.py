@@ -1,0 +1,17 @@
+import zlib
+from pathlib import Path
+
+import transformers
+from job import running
+
+from hopdepth.files import atomic, write_json
+from hopdepth.sources import Source
+from hopdepth.study.manifests import manifest
+from hopdepth.tiny import save_tiny_model
+
+with running() as job:
+    transformers.logging.disable_progress_bar()
+    name, architecture, layers = (job.settings[key] for key in ("name", "architecture", "layers"))
+    with atomic(job.output.folder) as scratch:
+        save_tiny_model(scratch, architecture, layers=layers, seed=zlib.crc32(name.encode()))
+    write_json(job.output.manifest, manifest(name, [Source(Path(job.output.folder))], f"stand-in-{job.key}"))

@@ -1,0 +1,35 @@
+"""What the scripts that load a model have in common."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import torch
+import transformers
+from job import Job, log
+
+from hopdepth.architecture import Model
+from hopdepth.study.loading import load_variant
+from hopdepth.tables import write_table
+
+transformers.logging.disable_progress_bar()
+
+
+def load(job: Job) -> Model:
+    finetune = job.input.get("finetune")
+    model = load_variant(
+        Path(job.input.manifest),
+        Path(finetune) if finetune else None,
+        dtype=job.settings.get("dtype", "float32"),
+        memory_mb=job.compute["memory_mb"],
+        allow_pickle=job.compute["allow_pickle"],
+    )
+    gpu = model.device.type == "cuda"
+    log.info("Loaded on %s", torch.cuda.get_device_name() if gpu else f"{torch.get_num_threads()} CPU thread(s)")
+    return model
+
+
+def write(job: Job, tables: Sequence[pd.DataFrame]) -> None:
+    provenance = job.provenance
+    for path, table in zip(job.output, tables, strict=True):
+        write_table(path, table, provenance)

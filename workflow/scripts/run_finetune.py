@@ -1,0 +1,28 @@
+from pathlib import Path
+
+from job import log, running
+from model_job import load
+
+from hopdepth.files import atomic, digest, file_digest, write_json
+from hopdepth.finetuning.recipe import Recipe
+from hopdepth.finetuning.train import finetune, save
+from hopdepth.study.checkpoints import CURVE, RECORD, publish
+from hopdepth.tables import write_table
+from hopdepth.tasks import read_stories
+
+with running() as job:
+    kept = Path("results/checkpoints", job.wildcards.variant, job.key)
+    if kept.is_dir():
+        log.info("Already trained: %s", kept)
+    else:
+        model, provenance = load(job), job.provenance
+        stories, recipe = read_stories(job.input.stories), Recipe(**job.settings["recipe"])
+        seconds = job.compute["checkpoint_seconds"]
+        network, curve = finetune(model, stories, recipe, job.partial_folder, save_seconds=seconds)
+        base = provenance["model"]["sources"][-1]
+        with atomic(kept) as scratch:
+            save(network, model, scratch, base=base.get("hub_id") or base["folder"], base_revision=base.get("commit"))
+            write_table(scratch / CURVE, curve, provenance)
+            weights = digest([file_digest(path) for path in sorted(scratch.glob("*.safetensors"))] + [job.key])
+            write_json(scratch / RECORD, {"base": provenance["model"]["identity"], "weights": weights, **provenance})
+    publish(kept, Path(job.output[0]))

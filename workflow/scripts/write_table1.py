@@ -1,0 +1,7 @@
+from job import running
+
+from hopdepth.study.paper_tables import table1
+from hopdepth.tables import write_csv
+
+with running() as job:
+    write_csv(job.output[0], table1(job.settings["catalogue"], list(job.input)))
