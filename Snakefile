@@ -3,6 +3,9 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 
+report: "workflow/report/workflow.rst"
+
+
 # `config` holds only what the user changed. common.smk lays it over config/config.yaml and checks it.
 include: "rules/common.smk"
 include: "rules/stories.smk"
@@ -13,8 +16,9 @@ include: "rules/summaries.smk"
 
 
 rule figures:
+    default_target: True
     input:
         expand(rules.figure.output, figure=FIGURES),
         rules.table1.output,
         rules.table2.output,
-    default_target: True
+        rules.report.output,

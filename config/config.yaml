@@ -48,3 +48,9 @@ compute:
   allow_pickle: false
   memory_mb: null # for activations: 512 on a CPU, 4096 on a GPU
   checkpoint_seconds: 300
+  check_memory: true # refuse to download a model that this machine cannot hold
+
+cluster: # see docs/cluster.md
+  threads: 2 # for each job that loads a model
+  max_hours: 24 # the longest time limit to ask for
+  gpus: [] # such as [{memory_gb: 40, partition: gpu, model: a100}]

@@ -9,6 +9,7 @@ dependencies:
       - matplotlib==3.11.2
       - numpy==2.4.6
       - pandas==3.1.2
+      - psutil==7.2.2
       - pyarrow==27.0.0
       - pyyaml==6.0.5
       - scipy==1.17.1

@@ -7,13 +7,15 @@ rule lens:
         residual="results/residual/{variant}/{stories}.parquet",
     log:
         "results/logs/lens/{variant}/{stories}.log",
+    priority: 1
+    conda:
+        "../envs/models.yaml"
+    threads: threads_for("lens")
+    resources:
+        **resources_for("lens"),
     params:
         settings=STUDY.analysis_settings(),
         code=code_digest("run_lens", "models"),
-    priority: 1
-    threads: model_threads
-    conda:
-        "../envs/models.yaml"
     script:
         "../workflow/scripts/run_lens.py"
 
@@ -27,13 +29,15 @@ rule patching:
         flips="results/flips/{variant}/{stories}.parquet",
     log:
         "results/logs/patching/{variant}/{stories}.log",
+    priority: 1
+    conda:
+        "../envs/models.yaml"
+    threads: threads_for("patching")
+    resources:
+        **resources_for("patching"),
     params:
         settings=STUDY.analysis_settings("patching", "pairs", "engine"),
         code=code_digest("run_patching", "models"),
-    priority: 1
-    threads: model_threads
-    conda:
-        "../envs/models.yaml"
     script:
         "../workflow/scripts/run_patching.py"
 
@@ -48,13 +52,15 @@ rule examples:
         attention="results/attention/{variant}/{stories}.parquet",
     log:
         "results/logs/examples/{variant}/{stories}.log",
+    priority: 1
+    conda:
+        "../envs/models.yaml"
+    threads: threads_for("examples")
+    resources:
+        **resources_for("examples"),
     params:
         settings=STUDY.analysis_settings("patching", "engine"),
         code=code_digest("run_examples", "models"),
-    priority: 1
-    threads: model_threads
-    conda:
-        "../envs/models.yaml"
     script:
         "../workflow/scripts/run_examples.py"
 
@@ -67,12 +73,14 @@ rule perplexity:
         "results/perplexity/{variant}.parquet",
     log:
         "results/logs/perplexity/{variant}.log",
+    priority: 1
+    conda:
+        "../envs/models.yaml"
+    threads: threads_for("perplexity")
+    resources:
+        **resources_for("perplexity"),
     params:
         settings=STUDY.analysis_settings("perplexity", "window", "stride"),
         code=code_digest("run_perplexity", "models"),
-    priority: 1
-    threads: model_threads
-    conda:
-        "../envs/models.yaml"
     script:
         "../workflow/scripts/run_perplexity.py"

@@ -7,13 +7,15 @@ rule finetune:
         directory("results/finetunes/{variant}"),
     log:
         "results/logs/finetune/{variant}.log",
+    cache: "omit-software"
+    priority: 2
+    conda:
+        "../envs/models.yaml"
+    threads: threads_for("finetune")
+    resources:
+        **resources_for("finetune"),
     params:
         settings=lambda wildcards: STUDY.finetune_settings(wildcards.variant),
         code=code_digest("run_finetune", "models"),
-    cache: "omit-software"
-    priority: 2
-    threads: model_threads
-    conda:
-        "../envs/models.yaml"
     script:
         "../workflow/scripts/run_finetune.py"

@@ -8,13 +8,15 @@ rule fetch:
         "results/logs/fetch/{model}.log",
     wildcard_constraints:
         model=rf"(?!.*@stand-in\.){naming.MODEL}",
+    priority: 3
+    localrule: True
+    conda:
+        "../envs/tables.yaml"
+    resources:
+        for_cluster=lambda wildcards: int(on_cluster()),
     params:
         settings=lambda wildcards: STUDY.fetch_settings(wildcards.model),
         code=code_digest("fetch_model", "tables"),
-    localrule: True
-    priority: 3
-    conda:
-        "../envs/tables.yaml"
     script:
         "../workflow/scripts/fetch_model.py"
 
@@ -27,12 +29,15 @@ rule stand_in:
         "results/logs/stand_in/{model}.log",
     wildcard_constraints:
         model=r"[^/+@]+@stand-in",
-    params:
-        settings=lambda wildcards: STUDY.stand_in_settings(wildcards.model),
-        code=code_digest("make_stand_in", "models"),
     priority: 3
     conda:
         "../envs/models.yaml"
+    resources:
+        mem_mb=light_memory,
+        runtime=light_runtime,
+    params:
+        settings=lambda wildcards: STUDY.stand_in_settings(wildcards.model),
+        code=code_digest("make_stand_in", "models"),
     script:
         "../workflow/scripts/make_stand_in.py"
 
@@ -42,12 +47,12 @@ rule corpus:
         "results/corpus.json",
     log:
         "results/logs/corpus.log",
+    priority: 3
+    localrule: True
+    conda:
+        "../envs/tables.yaml"
     params:
         settings=STUDY.corpus_settings(),
         code=code_digest("fetch_corpus", "tables"),
-    localrule: True
-    priority: 3
-    conda:
-        "../envs/tables.yaml"
     script:
         "../workflow/scripts/fetch_corpus.py"

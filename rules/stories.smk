@@ -1,14 +1,18 @@
+# Each of these takes a second, which is less than a cluster takes to queue it.
+
+
 rule stories:
     output:
         r"results/stories/family-clutrr-named-{split,test|long|train2to\d+}.jsonl",
     log:
         "results/logs/stories/{split}.log",
+    priority: 3
+    localrule: True
+    conda:
+        "../envs/tables.yaml"
     params:
         settings=lambda wildcards: STUDY.story_settings(wildcards.split),
         code=code_digest("write_stories", "tables"),
-    priority: 3
-    conda:
-        "../envs/tables.yaml"
     script:
         "../workflow/scripts/write_stories.py"
 
@@ -18,11 +22,12 @@ rule pairs:
         "results/pairs/family-clutrr-named-{kind,siblings|mixed}.jsonl",
     log:
         "results/logs/pairs/{kind}.log",
+    localrule: True
+    conda:
+        "../envs/tables.yaml"
     params:
         settings=lambda wildcards: STUDY.pair_settings(wildcards.kind),
         code=code_digest("write_pairs", "tables"),
-    conda:
-        "../envs/tables.yaml"
     script:
         "../workflow/scripts/write_pairs.py"
 
@@ -34,11 +39,12 @@ rule anonymise:
         r"results/{records,stories|pairs}/family-clutrr-anonymous-{split,\w+}.jsonl",
     log:
         "results/logs/anonymise/{records}-{split}.log",
+    priority: 3
+    localrule: True
+    conda:
+        "../envs/tables.yaml"
     params:
         settings={"seed": config["seed"]},
         code=code_digest("rename_people", "tables"),
-    priority: 3
-    conda:
-        "../envs/tables.yaml"
     script:
         "../workflow/scripts/rename_people.py"

@@ -1,16 +1,25 @@
-TABLE2_ROWS = summaries.table2_rows(STUDY)
-
-
 rule figure:
     input:
         lambda wildcards: summaries.files_read(FIGURES[wildcards.figure]),
     output:
         data="results/figures/{figure}.csv",
-        images=expand(
-            "results/figures/{{figure}}.{format}", format=config["plots"]["formats"]
-        ),
+        images=[
+            report(
+                f"results/figures/{{figure}}.{image_format}",
+                caption="../workflow/report/figure.rst",
+                category="Figures",
+                labels={"figure": "{figure}", "format": image_format},
+            )
+            for image_format in config["plots"]["formats"]
+        ],
+        preview="results/previews/{figure}.json",
     log:
         "results/logs/figure/{figure}.log",
+    conda:
+        "../envs/tables.yaml"
+    resources:
+        mem_mb=light_memory,
+        runtime=light_runtime,
     params:
         settings=lambda wildcards: {
             "spec": FIGURES[wildcards.figure],
@@ -21,8 +30,6 @@ rule figure:
             "tables",
             f"hopdepth.plots.{FIGURES[wildcards.figure]['kind']}",
         ),
-    conda:
-        "../envs/tables.yaml"
     script:
         "../workflow/scripts/draw_figure.py"
 
@@ -31,30 +38,57 @@ rule table1:
     input:
         expand("results/models/{model}.json", model=STUDY.models),
     output:
-        "results/tables/table1.csv",
+        report("results/tables/table1.csv", category="Tables"),
     log:
         "results/logs/table1.log",
+    conda:
+        "../envs/tables.yaml"
+    resources:
+        mem_mb=light_memory,
+        runtime=light_runtime,
     params:
         settings={"catalogue": list(map(asdict, catalogue().values()))},
         code=code_digest("write_table1", "tables"),
-    conda:
-        "../envs/tables.yaml"
     script:
         "../workflow/scripts/write_table1.py"
 
 
 rule table2:
     input:
-        [row[key] for row in TABLE2_ROWS for key in ("lens", "text") if row[key]],
+        summaries.table2_files(STUDY),
     output:
-        overall="results/tables/table2.csv",
-        by_hops="results/tables/answers_by_hops.csv",
+        overall=report("results/tables/table2.csv", category="Tables"),
+        by_hops=report("results/tables/answers_by_hops.csv", category="Tables"),
     log:
         "results/logs/table2.log",
-    params:
-        settings={"rows": TABLE2_ROWS},
-        code=code_digest("write_table2", "tables"),
     conda:
         "../envs/tables.yaml"
+    resources:
+        mem_mb=light_memory,
+        runtime=light_runtime,
+    params:
+        settings={"rows": summaries.table2_rows(STUDY)},
+        code=code_digest("write_table2", "tables"),
     script:
         "../workflow/scripts/write_table2.py"
+
+
+rule report:
+    input:
+        previews=expand(rules.figure.output.preview, figure=FIGURES),
+        tables=[*rules.table1.output, *rules.table2.output],
+        results=summaries.all_results(STUDY),
+    output:
+        "results/report.html",
+    log:
+        "results/logs/report.log",
+    conda:
+        "../envs/tables.yaml"
+    resources:
+        mem_mb=light_memory,
+        runtime=light_runtime,
+    params:
+        settings=STUDY.report_settings(),
+        code=code_digest("write_report", "tables"),
+    script:
+        "../workflow/scripts/write_report.py"

@@ -31,7 +31,10 @@ def example_tables(model: Model, pairs: Sequence[Pair], *, engine: str = "fast")
 
 def _tables(model: Model, pair: Pair, replaced: int, engine: str) -> list[pd.DataFrame]:
     about = {"hops": pair.hops, "pair_id": pair.id, "link": pair.link, "replaced": replaced}
-    sides = {"original": (pair.original, pair.counterfactual), "counterfactual": (pair.counterfactual, pair.original)}
+    sides = {
+        "original": (pair.original, pair.counterfactual),
+        "counterfactual": (pair.counterfactual, pair.original),
+    }
     grids, lenses, attention = [], [], []
     for side, (prompt, other) in sides.items():
         grids.append(patch(model, prompt, other, engine=engine).assign(source=side))

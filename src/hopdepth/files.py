@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and naming content by its hash."""
 
 import errno
+import glob
 import hashlib
 import json
 import os
@@ -26,6 +27,8 @@ def atomic(path: PathLike) -> Iterator[Path]:
         _remove(scratch)
         yield scratch
         flush(scratch)
+        if scratch.is_dir():
+            _remove(final)
         scratch.replace(final)
     except Exception as error:
         if is_full_disk(error):
@@ -37,6 +40,12 @@ def atomic(path: PathLike) -> Iterator[Path]:
         _remove(scratch)
 
 
+def remove_leftovers(path: Path) -> None:
+    """Delete the scratch copies of `path` that killed writers left. No writer may be at work on it."""
+    for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        _remove(leftover)
+
+
 def is_full_disk(error: BaseException) -> bool:
     # Arrow and safetensors keep only the text of the system's error.
     return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
@@ -46,12 +55,12 @@ def flush(path: Path) -> None:
     """Push a file, or a folder's files, to the disk, so that a power cut cannot leave them empty."""
     for file in path.rglob("*") if path.is_dir() else [path]:
         if file.is_file():
-            with file.open("rb+") as handle:
+            with file.open("rb") as handle:
                 os.fsync(handle.fileno())
 
 
 def _remove(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

@@ -17,9 +17,7 @@ def download_model(hub_id: str, revision: str, *, allow_pickle: bool = False) ->
 
     def snapshot(patterns: list[str]) -> Path:
         with _explained(f"the model {hub_id} (revision {revision})", hub_id):
-            return Path(
-                snapshot_download(hub_id, revision=revision, allow_patterns=patterns, ignore_patterns="*/*")
-            )
+            return Path(snapshot_download(hub_id, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
 
     folder = snapshot(_MODEL_FILES)
     if allow_pickle and not any(folder.glob("*.safetensors")):

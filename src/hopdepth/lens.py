@@ -81,9 +81,7 @@ def _sweep(model: Model, stories: Sequence[Story], with_residual: bool) -> pd.Da
     return table.astype({"correct": bool, "constrained_correct": bool})
 
 
-def _measure(
-    model: Model, prompts: list[Tokens], answers: Tensor, candidates: Tensor, with_residual: bool
-) -> Tensor:
+def _measure(model: Model, prompts: list[Tokens], answers: Tensor, candidates: Tensor, with_residual: bool) -> Tensor:
     """[prompt, layer, column]"""
     pack = pack_prompts(prompts)
     final = torch.as_tensor(pack.final_rows, device=model.device)

@@ -4,16 +4,19 @@ import math
 from collections.abc import Iterator
 
 import torch
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from hopdepth.architecture import Model
 from hopdepth.engine.kernels import fast_kernels
+from hopdepth.engine.plain import block_state
 from hopdepth.errors import HopdepthError
 from hopdepth.progress import Progress
 from hopdepth.tokens import Tokens, encode_texts
 
 __all__ = ["text_perplexity"]
 
+_LOGIT_ROWS = 512
 Window = tuple[int, int, int]  # start, first scored token, end
 
 
@@ -48,8 +51,14 @@ def window_loss(model: Model, tokens: Tokens, span: Window) -> float:
     """The summed loss of a window's scored tokens, in nats."""
     start, scored, end = span
     ids = torch.tensor([tokens[start:end]], device=model.device)
-    count = end - scored
-    with fast_kernels(model.network):
-        logits = model.network(ids, use_cache=False, logits_to_keep=count + 1).logits[0, -count - 1 : -1]
-    losses = cross_entropy(logits.float(), ids[0, -count:], reduction="none")
+    last: list[Tensor] = []
+    with (
+        fast_kernels(model.network),
+        model.blocks[-1].register_forward_hook(lambda _, __, output: last.append(block_state(output))),
+    ):
+        model.network.base_model(ids, use_cache=False)
+        states, targets = last[0][0, scored - start - 1 : -1], ids[0, scored - start :]
+        # A long window's logits would take more memory than the model.
+        pieces = zip(states.split(_LOGIT_ROWS), targets.split(_LOGIT_ROWS), strict=True)
+        losses = torch.cat([cross_entropy(model.logits(piece), ids, reduction="none") for piece, ids in pieces])
     return float(model.require_finite(losses).double().sum())

@@ -93,3 +93,21 @@ properties:
       allow_pickle: *switch
       memory_mb: *count_or_null
       checkpoint_seconds: *natural
+      check_memory: *switch
+  cluster:
+    type: object
+    additionalProperties: false
+    properties:
+      threads: *count
+      max_hours: {type: number, exclusiveMinimum: 0, description: a number above 0}
+      gpus:
+        type: array
+        items:
+          type: object
+          additionalProperties: false
+          required: [memory_gb]
+          properties:
+            memory_gb: {type: number, exclusiveMinimum: 0}
+            partition: {type: string}
+            model: {type: string}
+        description: "a list such as [{memory_gb: 40, partition: gpu, model: a100}], of which memory_gb is required"

@@ -11,7 +11,10 @@ with running() as job:
     if corpus == "wikitext2":
         label, text = "wikitext2", wikitext2()
     elif corpus == "sample":
-        label, text = "sample (prose written for hopdepth; not WikiText-2)", read_corpus(PACKAGE / "data/sample.txt")
+        label, text = (
+            "sample (prose written for hopdepth; not WikiText-2)",
+            read_corpus(PACKAGE / "data/sample.txt"),
+        )
     else:
         label, text = Path(corpus).name, read_corpus(Path(corpus).expanduser())
     write_json(job.output[0], {"label": label, "text": text})

@@ -1,10 +1,23 @@
+from dataclasses import asdict
+
 from job import log, running
 
+from hopdepth.catalogue import find_entry
 from hopdepth.files import write_json
-from hopdepth.sources import locate
+from hopdepth.sources import local_folder, locate
+from hopdepth.study.fit import require_fit
 from hopdepth.study.manifests import manifest
+from hopdepth.study.naming import Variant
+from hopdepth.study.sizes import size_on_disk, size_on_hub
+from hopdepth.study.work import Size, Work
 
 with running() as job:
-    log.info("Fetching %s", job.settings["reference"])
-    sources = locate(job.settings["reference"], allow_pickle=job.compute["allow_pickle"])
-    write_json(job.output[0], manifest(job.settings["name"], sources, job.settings["content"]))
+    name, reference = job.settings["name"], job.settings["reference"]
+    if job.compute["check_memory"] and not job.on_cluster and not local_folder(reference):
+        entry = find_entry(name)
+        if size := Size(entry.parameters, entry.layers) if entry else size_on_hub(reference):
+            require_fit(name, Work("lens", Variant(job.wildcards.model)), size, job.config)
+    log.info("Fetching %s", reference)
+    sources = locate(reference, allow_pickle=job.compute["allow_pickle"])
+    record = manifest(name, sources, job.settings["content"])
+    write_json(job.output[0], record | {"size": asdict(size_on_disk(sources[0].folder))})

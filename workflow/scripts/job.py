@@ -1,5 +1,6 @@
 """What every script needs around its work: logging, plain errors, and a record of what made its output."""
 
+import fcntl
 import json
 import logging
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,16 +16,16 @@ from typing import Any
 import bootstrap  # noqa: F401
 
 from hopdepth.errors import HopdepthError
-from hopdepth.files import digest, file_digest, is_full_disk, read_json
+from hopdepth.files import digest, file_digest, is_full_disk, read_json, remove_leftovers
 
 # Snakemake appends its own host's packages to the path, where they would fill in for any that a conda
 # environment lacks.
-sys.path[:] = json.loads(
-    subprocess.check_output([sys.executable, "-P", "-c", "import json, sys; print(json.dumps(sys.path))"])
-) + [str(Path(__file__).parent)]
+_own_path = subprocess.check_output([sys.executable, "-P", "-c", "import json, sys; print(json.dumps(sys.path))"])
+sys.path[:] = [*json.loads(_own_path), str(Path(__file__).parent)]
 
 log = logging.getLogger("hopdepth.job")
-_PACKAGES = ("torch", "transformers", "peft", "trl", "nnsight", "numpy", "pandas")
+_JOB_LOCKS = Path(".snakemake/hopdepth/jobs")
+_PACKAGES = ("hopdepth", "torch", "transformers", "peft", "trl", "nnsight", "numpy", "pandas")
 
 
 class Job:
@@ -31,9 +33,10 @@ class Job:
         self.input, self.output, self.wildcards = snakemake.input, snakemake.output, snakemake.wildcards
         self.rule, self.settings, self.code = snakemake.rule, snakemake.params.settings, snakemake.params.code
         # Outside params, so that changing them reruns nothing: they move no result by more than rounding.
-        self.compute = snakemake.config["compute"]
+        self.config, self.compute = snakemake.config, snakemake.config["compute"]
+        self.on_cluster = bool(snakemake.resources.get("for_cluster"))
 
-    @property
+    @cached_property
     def provenance(self) -> dict[str, Any]:
         installed = {found.name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)}
         return {
@@ -46,13 +49,13 @@ class Job:
             "packages": installed,
         }
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Names everything that the output depends on."""
         record = self.provenance
         return digest([record[part] for part in ("settings", "code", "inputs")])
 
-    @property
+    @cached_property
     def partial_folder(self) -> Path:
         return Path("results/partial", self.rule, *self.wildcards, self.key)
 
@@ -74,7 +77,12 @@ def running() -> Iterator[Job]:
     logging.getLogger("hopdepth").propagate = False
     job = Job(snakemake)
     try:
-        yield job
+        with _alone(digest(job.output[0])):
+            for output in job.output:
+                remove_leftovers(Path(output))
+            yield job
+            if job.wildcards.get("variant"):
+                shutil.rmtree(job.partial_folder, ignore_errors=True)
     except Exception as error:
         if isinstance(error, HopdepthError):
             log.error("Error: %s", error)
@@ -83,5 +91,18 @@ def running() -> Iterator[Job]:
         else:
             log.exception("Unexpected error")
         sys.exit(1)
-    if job.wildcards.get("variant"):
-        shutil.rmtree(job.partial_folder, ignore_errors=True)
+
+
+@contextmanager
+def _alone(name: str) -> Iterator[None]:
+    """A job can outlive a killed Snakemake. Its successor waits for it, and then finds its work."""
+    _JOB_LOCKS.mkdir(parents=True, exist_ok=True)
+    with (_JOB_LOCKS / name).open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info("Waiting for the same job of an earlier run to end")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        except OSError:
+            pass  # some cluster file systems have no locks
+        yield

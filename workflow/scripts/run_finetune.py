@@ -3,7 +3,7 @@ from pathlib import Path
 from job import log, running
 from model_job import load
 
-from hopdepth.files import atomic, digest, file_digest, write_json
+from hopdepth.files import atomic, digest, file_digest, remove_leftovers, write_json
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.train import finetune, save
 from hopdepth.study.checkpoints import CURVE, RECORD, publish
@@ -15,13 +15,20 @@ with running() as job:
     if kept.is_dir():
         log.info("Already trained: %s", kept)
     else:
+        remove_leftovers(kept)
         model, provenance = load(job), job.provenance
         stories, recipe = read_stories(job.input.stories), Recipe(**job.settings["recipe"])
         seconds = job.compute["checkpoint_seconds"]
         network, curve = finetune(model, stories, recipe, job.partial_folder, save_seconds=seconds)
         base = provenance["model"]["sources"][-1]
         with atomic(kept) as scratch:
-            save(network, model, scratch, base=base.get("hub_id") or base["folder"], base_revision=base.get("commit"))
+            save(
+                network,
+                model,
+                scratch,
+                base=base.get("hub_id") or base["folder"],
+                base_revision=base.get("commit"),
+            )
             write_table(scratch / CURVE, curve, provenance)
             weights = digest([file_digest(path) for path in sorted(scratch.glob("*.safetensors"))] + [job.key])
             write_json(scratch / RECORD, {"base": provenance["model"]["identity"], "weights": weights, **provenance})

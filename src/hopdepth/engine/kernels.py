@@ -35,6 +35,7 @@ def replaced_forwards(forwards: Forwards) -> Iterator[None]:
 def fast_kernels(network: nn.Module) -> Iterator[None]:
     forwards: Forwards = {}
     onednn = uses_onednn(next(network.parameters()))
+    module: Any
     for module in network.modules():
         if type(module) is NewGELUActivation:
             forwards[module] = partial(nn.functional.gelu, approximate="tanh")

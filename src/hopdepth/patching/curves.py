@@ -14,7 +14,12 @@ from hopdepth.tasks import Pair
 _COLUMNS = {
     **{"pair_id": "str", "story_id": "str", "hops": "int64", "link": "int64", "source": "str", "site": "str"},
     **{"layer": "int64", "position": "int64", "logit_diff": "float64", "recovery": "float64"},
-    **{"source_logit_diff": "float64", "target_logit_diff": "float64", "source_top": "str", "target_top": "str"},
+    **{
+        "source_logit_diff": "float64",
+        "target_logit_diff": "float64",
+        "source_top": "str",
+        "target_top": "str",
+    },
 }
 
 

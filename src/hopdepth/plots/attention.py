@@ -16,7 +16,12 @@ def table(spec: Spec) -> pd.DataFrame:
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = "Weight from each query token to the replaced token, as the mean over heads."
     figure, panels = heat.example_facets(
-        spec, caption, data, "prompt", lambda cell: f'attention to "{heat.replaced_word(cell)}"', **heat.wide_layout(data)
+        spec,
+        caption,
+        data,
+        "prompt",
+        lambda cell: f'attention to "{heat.replaced_word(cell)}"',
+        **heat.wide_layout(data),
     )
     top = data.attention.max() if panels else 1
     for panel in panels:

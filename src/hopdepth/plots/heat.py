@@ -43,7 +43,12 @@ def extent(data: pd.DataFrame) -> tuple[int, int]:
 
 
 def example_facets(
-    spec: Spec, caption: str, data: pd.DataFrame, side: str, note: Callable[[pd.DataFrame], str], **layout: Any
+    spec: Spec,
+    caption: str,
+    data: pd.DataFrame,
+    side: str,
+    note: Callable[[pd.DataFrame], str],
+    **layout: Any,
 ) -> tuple[Figure, list[Panel]]:
     """The panels that have an example; the others are marked as missing."""
     figure, panels = facets(

@@ -31,7 +31,9 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         grid = panel.data.pivot(index="position", columns="layer", values="top_probability")
         sns.heatmap(grid, ax=panel.axes, cmap=_COLOURS, vmin=0, vmax=1, cbar=False, xticklabels=1, yticklabels=False)
         for cell in panel.data.itertuples():
-            text = cell.top_token if len(cell.top_token) <= _LONGEST_LABEL else cell.top_token[: _LONGEST_LABEL - 2] + "…"
+            text = (
+                cell.top_token if len(cell.top_token) <= _LONGEST_LABEL else cell.top_token[: _LONGEST_LABEL - 2] + "…"
+            )
             panel.axes.text(
                 cell.layer + 0.5,
                 cell.position + 0.5,

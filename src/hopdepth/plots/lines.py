@@ -29,7 +29,7 @@ def hop_palette(hops: Iterable[int]) -> dict[Any, Any]:
     return {count: hop_colour(count) for count in sorted(set(hops))}
 
 
-def legend(figure: Figure, title: str, palette: dict[Any, Any], styles: Sequence[tuple[str, str]] = ()) -> None:
+def legend(figure: Figure, title: str, palette: dict[Any, Any], styles: Sequence[tuple[str, Any]] = ()) -> None:
     handles = [Line2D([], [], color=colour, linewidth=2, label=str(level)) for level, colour in palette.items()]
     handles += [Line2D([], [], color="0.2", linestyle=style, label=label) for label, style in styles]
     fitting = max(4, int((figure.get_figheight() - 1.2) / 0.16))

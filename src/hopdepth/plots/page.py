@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -31,8 +32,8 @@ def title_of(spec: Spec) -> str:
 def page(spec: Spec, caption: str, width: float, height: float) -> Figure:
     """An empty figure with `height` inches left between its title and its caption."""
     width = max(width, _NARROWEST)
-    title = textwrap.wrap(title_of(spec), int(width * 11))
-    lines = textwrap.wrap(" ".join([caption, *spec["notes"]]), int(width * 17.5))
+    title = textwrap.wrap(title_of(spec), int(width * 11), break_on_hyphens=False)
+    lines = textwrap.wrap(" ".join([caption, *spec["notes"]]), int(width * 17.5), break_on_hyphens=False)
     figure = Figure(figsize=(width, height + 0.2 * len(title) + 0.13 * len(lines) + 0.2), layout="constrained")
     figure.suptitle("\n".join(title), x=0.08 / width, ha="left", fontsize=10, fontweight="bold")
     figure.supxlabel("\n".join(lines), x=0.08 / width, ha="left", fontsize=7, color="0.25")
@@ -72,9 +73,9 @@ def facets(
             axes = figure.add_subplot(grid[y, x])
             axes.set_title(notes[name, row_name], fontsize=6.5, color="0.25", pad=3)
             if y == 0 or lines[y - 1][0] is not block:
-                place = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
+                place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
                 offset = (0, 5 + 8.5 * note_lines)
-                axes.annotate(headers[name], (0.5, 1), offset, fontweight="bold", va="bottom", **place)  # type: ignore[arg-type]
+                axes.annotate(headers[name], (0.5, 1), offset, fontweight="bold", va="bottom", **place)
             panels.append(Panel(axes, cells[name, row_name], row_name, leftmost=x == 0))
     return figure, panels
 

@@ -34,7 +34,19 @@ def table(spec: Spec) -> pd.DataFrame:
             for link, searched in groups
         )
 
-    columns = ["source", "hops", "link", "site", "layer", "mean", "low", "high", "n", "links_without_flip", "layers"]
+    columns = [
+        "source",
+        "hops",
+        "link",
+        "site",
+        "layer",
+        "mean",
+        "low",
+        "high",
+        "n",
+        "links_without_flip",
+        "layers",
+    ]
     return per_variant(spec, lambda *tables: summarise(*tables)[columns]).astype({"layer": "Int64"})
 
 
@@ -69,7 +81,11 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         row, hue = data.hops.astype(str) + " hops", "link"
         palette = dict(zip(data.link.unique(), distinct_colours(data.link.nunique()), strict=True))
     else:
-        row, hue, palette = ("link " + data.link).replace("link all", "all links"), "hops", hop_palette(data.hops)
+        row, hue, palette = (
+            ("link " + data.link).replace("link all", "all links"),
+            "hops",
+            hop_palette(data.hops),
+        )
 
     figure, panels = facets(
         spec,

@@ -1,18 +1,22 @@
 """From a figure's spec to its files."""
 
+import base64
 import importlib
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from hopdepth.files import PathLike, atomic
+from hopdepth.files import PathLike, atomic, write_json
 from hopdepth.plots.data import Spec
 from hopdepth.plots.style import theme
 from hopdepth.tables import write_csv
 
+_PREVIEW_DPI = 120
 _UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 
-def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], *, dpi: int) -> None:
+def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], preview: PathLike, *, dpi: int) -> None:
+    """`preview` is what the report shows, whichever formats the images have."""
     # By name, so that a figure's code digest covers its own kind and no other.
     kind = importlib.import_module(f"hopdepth.plots.{spec['kind']}")
     data = kind.table(spec)
@@ -24,4 +28,9 @@ def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], *, dpi: int) -
             image_format = Path(image).suffix[1:]
             with atomic(image) as scratch:
                 figure.savefig(scratch, format=image_format, dpi=dpi, metadata=_UNDATED[image_format])
+        small = io.BytesIO()
+        figure.savefig(small, format="png", dpi=_PREVIEW_DPI)
     write_csv(csv, data)
+    title, caption = (text.replace("\n", " ") for text in (figure.get_suptitle(), figure.get_supxlabel()))
+    png = base64.b64encode(small.getvalue()).decode()
+    write_json(preview, {"name": spec["name"], "title": title, "caption": caption, "png": png})

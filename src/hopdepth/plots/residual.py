@@ -31,7 +31,12 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         f"dwarf the rest, are cut. Mean and 95% band over n = {span(data.n)} stories a line."
     )
     figure, panels = facets(
-        spec, caption, data, column=variant_labels(data), row=data.measure.map(_ROWS), group=variant_groups(data)
+        spec,
+        caption,
+        data,
+        column=variant_labels(data),
+        row=data.measure.map(_ROWS),
+        group=variant_groups(data),
     )
     palette = hop_palette(data.hops)
     for panel in panels:

@@ -31,7 +31,14 @@ def table(spec: Spec) -> pd.DataFrame:
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = f"Mean and 95% band over each n = {span(data.n)} consecutive steps, with dropout on."
     figure, panels = facets(
-        spec, caption, data, column=data.model, row=data.model.str[:0], group=data.family, size=(2.8, 2.2), most_columns=4
+        spec,
+        caption,
+        data,
+        column=data.model,
+        row=data.model.str[:0],
+        group=data.family,
+        size=(2.8, 2.2),
+        most_columns=4,
     )
     palette = dict(zip(data.regime.unique(), distinct_colours(data.regime.nunique()), strict=True))
     for panel in panels:

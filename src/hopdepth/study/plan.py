@@ -34,8 +34,7 @@ class Study:
                 raise HopdepthError(f"{key}: {error}") from error
             if twin := next((s for s in found.values() if s.key == one.key or s.label == one.label), None):
                 raise HopdepthError(
-                    f"{key}: '{twin.reference}' and '{name}' would both be called {one.label}. "
-                    "Drop or rename one."
+                    f"{key}: '{twin.reference}' and '{name}' would both be called {one.label}. Drop or rename one."
                 )
             found[one.key] = one
         return found
@@ -135,3 +134,7 @@ class Study:
     def analysis_settings(self, section: str | None = None, *keys: str) -> dict[str, Any]:
         chosen = {key: self.config[section][key] for key in keys} if section else {}
         return {"dtype": self.config["compute"]["dtype"], **chosen}
+
+    def report_settings(self) -> dict[str, Any]:
+        shown = {key: value for key, value in self.config.items() if key != "cluster"}
+        return shown | {"compute": self.analysis_settings()}

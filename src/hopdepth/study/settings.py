@@ -1,9 +1,10 @@
 """Checking a config against the schema, with messages that say what would be right."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from jsonschema import Draft202012Validator
 
 from hopdepth.errors import HopdepthError, suggest
 from hopdepth.locations import WORKFLOW
+from hopdepth.text import read_text
 
 Config = dict[str, Any]
 
@@ -23,6 +25,34 @@ def schema() -> dict[str, Any]:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     return yaml.safe_load(path.read_text(encoding="utf-8"))
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """YAML lets a repeated key silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_overrides(paths: Iterable[Path]) -> Config:
+    """Users' config files, each laid over those before it."""
+    overrides: Config = {}
+    for path in paths:
+        try:
+            content = yaml.load(read_text(path), _UniqueKeyLoader)
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            where = f"{path}, line {mark.line + 1}" if mark else path
+            raise HopdepthError(f"{where}: {getattr(error, 'problem', error)}.") from error
+        if not isinstance(content, dict | None):
+            raise HopdepthError(f"{path} must hold `key: value` lines, such as `seed: 0`.")
+        overrides = merged(overrides, content or {})
+    return overrides
 
 
 def merged(base: Config, overrides: Config) -> Config:
@@ -67,11 +97,11 @@ def _typed(value: Any, rule: dict[str, Any]) -> Any:
 
 
 def _describe(error: Any, config: Config) -> Iterator[str]:
-    keys = [key for key in error.absolute_path if isinstance(key, str)]
+    keys = list(takewhile(lambda key: isinstance(key, str), error.absolute_path))
     rule, value = schema(), config
     for key in keys:
         rule, value = rule["properties"][key], value[key]
-    if error.validator == "additionalProperties":
+    if error.validator == "additionalProperties" and "properties" in rule:
         for key in value.keys() - rule["properties"].keys():
             yield f"Unknown key '{'.'.join([*keys, str(key)])}'. {suggest(str(key), rule['properties'])}"
     elif "properties" in rule:

@@ -17,7 +17,7 @@ def figure_specs(study: Study) -> dict[str, Spec]:
     """The figures of config/figures.yaml that this study's models and settings allow."""
     listed = read_yaml(WORKFLOW / "config" / "figures.yaml")
     specs = {name: _figure(study, name, entry) for name, entry in listed.items()}
-    return {name: spec for name, spec in specs.items() if spec}
+    return {name: spec for name, spec in sorted(specs.items()) if spec}
 
 
 def _figure(study: Study, name: str, entry: dict[str, Any]) -> Spec | None:
@@ -114,6 +114,20 @@ def table2_rows(study: Study) -> list[dict[str, Any]]:
     ]
 
 
+def table2_files(study: Study) -> list[str]:
+    return [row[key] for row in table2_rows(study) for key in ("lens", "text") if row[key]]
+
+
+def all_results(study: Study) -> list[str]:
+    drawn = {path for spec in figure_specs(study).values() for path in files_read(spec)}
+    return sorted(drawn | set(table2_files(study)))
+
+
 def _about(study: Study, variant: Variant) -> dict[str, Any]:
     model = study.subject(variant.model)
-    return {"model": model.name, "revision": model.revision, "regime": variant.regime, "max_hops": variant.max_hops}
+    return {
+        "model": model.name,
+        "revision": model.revision,
+        "regime": variant.regime,
+        "max_hops": variant.max_hops,
+    }

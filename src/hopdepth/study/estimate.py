@@ -1,0 +1,152 @@
+"""What a run from scratch will need, worked out before anything is downloaded."""
+
+import shutil
+import time
+from collections import Counter
+from pathlib import Path
+
+from huggingface_hub import try_to_load_from_cache
+
+from hopdepth import machine
+from hopdepth.catalogue import hub_reference
+from hopdepth.sources import base_of
+from hopdepth.study import resources, summaries
+from hopdepth.study import work as costs
+from hopdepth.study.fit import shortfall
+from hopdepth.study.naming import Variant
+from hopdepth.study.plan import Study
+from hopdepth.study.sizes import size_on_disk, size_on_hub
+from hopdepth.study.subjects import STAND_IN, Subject
+from hopdepth.study.work import Size, Work
+
+_RULE_OF = {
+    **{"lens": "lens", "residual": "lens", "patching": "patching", "flips": "patching"},
+    **{"patching_grid": "examples", "lens_grid": "examples", "attention": "examples"},
+    **{"perplexity": "perplexity", "finetunes": "finetune"},
+}
+_MODEL_JOB_SECONDS, _FIGURE_SECONDS, _OTHER_SECONDS = 9, 5, 1  # imports and loading
+_SHARE_OF_PRODUCT_SPEED = 0.75
+
+
+def planned_work(study: Study) -> list[Work]:
+    found = set()
+    for path in summaries.all_results(study):
+        _, table, variant, *stories = path.removesuffix(".parquet").split("/")
+        found.add(Work(_RULE_OF[table], Variant.parse(variant), *stories))
+    found |= {Work("finetune", work.variant) for work in found if work.variant.finetuned}
+    return sorted(found, key=str)
+
+
+def job_counts(study: Study) -> Counter[str]:
+    planned = planned_work(study)
+    counts = Counter(work.rule for work in planned)
+    sets = {work.stories or work.variant.training_set for work in planned if work.rule != "perplexity"}
+    counts["anonymise"] = sum("anonymous" in name for name in sets)
+    for split in {name.rpartition("-")[2] for name in sets}:
+        counts["pairs" if split in ("siblings", "mixed") else "stories"] += 1
+    counts.update("stand_in" if model.revision == STAND_IN else "fetch" for model in study.models.values())
+    counts.update(corpus=bool(counts["perplexity"]), figure=len(summaries.figure_specs(study)))
+    counts.update(["table1", "table2", "report", "figures"])
+    return +counts
+
+
+def estimate(study: Study) -> str:
+    sizes = {key: _size(study, model) for key, model in study.models.items()}
+    jobs = [(work, size) for work in planned_work(study) if (size := sizes[work.variant.model])]
+    counts, cores = job_counts(study), machine.cores()
+    threads = {work: resources.local_threads(study, work, cores) for work, _ in jobs}
+    memory = {work: costs.memory_mb(work, size, study.config) for work, size in jobs}
+
+    missing = [size for key, size in sizes.items() if size and _needs_download(study.models[key])]
+    download = sum(size.parameters for size in missing)
+    kept = sum(_checkpoint_bytes(study, work, size) for work, size in jobs if work.rule == "finetune")
+    full = [size.parameters for work, size in jobs if (work.rule, work.variant.regime) == ("finetune", "full")]
+    disk = kept + 2 * 12 * max(full, default=0) + 5e6 * len(jobs)  # two resume points: weights and moments
+
+    lines = [
+        f"Jobs:        {counts.total()} ({', '.join(f'{n} {rule}' for rule, n in counts.most_common())})",
+        f"Downloads:   {len(missing)} model(s)" + (f", {_gb(2 * download)} to {_gb(4 * download)}" if missing else ""),
+        f"Disk:        up to {_gb(disk)} under results/, where {_gb(shutil.disk_usage(Path()).free)} is free",
+        f"Peak memory: {_gb(1e6 * _peak_mb(memory, threads, cores))}, of {_gb(1e6 * machine.memory_mb())} here",
+        f"Time:        roughly {_duration(_seconds(study, jobs, threads, counts, cores))} on {cores} CPU core(s)"
+        + (", and less on this machine's GPU" if machine.gpu_memory_mb() else ""),
+    ]
+    lines += [f"Left out, as its size is unknown: {study.models[key].label}" for key, s in sizes.items() if not s]
+    too_large = {
+        f"{study.models[work.variant.model].label}"
+        + (f", {work.variant.regime} finetuning" if work.rule == "finetune" else ""): reason
+        for work, size in jobs
+        if (reason := shortfall(work, size, study.config))
+    }
+    return "\n".join(lines + [f"Does not fit: {what} {reason}" for what, reason in too_large.items()])
+
+
+def _size(study: Study, model: Subject) -> Size | None:
+    if known := resources.size_of(study, model.key):
+        return known
+    if model.folder:
+        return None if base_of(model.folder) else size_on_disk(model.folder)
+    return size_on_hub(model.reference)
+
+
+def _needs_download(model: Subject) -> bool:
+    if model.folder or model.revision == STAND_IN:
+        return False
+    hub_id, revision = hub_reference(model.reference)
+    config = try_to_load_from_cache(hub_id, "config.json", revision=revision)
+    return not (isinstance(config, str) and any(Path(config).parent.glob("*.safetensors")))
+
+
+def _checkpoint_bytes(study: Study, work: Work, size: Size) -> float:
+    adapter = 8 * size.layers * size.width * study.config["finetune"]["lora_rank"]
+    return 4 * (size.parameters if work.variant.regime == "full" else adapter)
+
+
+def _peak_mb(memory: dict[Work, int], threads: dict[Work, int], cores: int) -> int:
+    """The largest job alone, or the largest that can run side by side."""
+    together, free = 0, cores
+    for work in sorted(memory, key=memory.__getitem__, reverse=True):
+        if threads[work] < cores and threads[work] <= free:
+            together, free = together + memory[work], free - threads[work]
+    return max([together, *memory.values()])
+
+
+def _seconds(
+    study: Study, jobs: list[tuple[Work, Size]], threads: dict[Work, int], counts: Counter[str], cores: int
+) -> float:
+    speed = _SHARE_OF_PRODUCT_SPEED * _thread_flops()
+    corpus = study.corpus_file.stat().st_size // 4 if study.corpus_file else None
+    own = {
+        work: _MODEL_JOB_SECONDS + costs.flops(work, size, study.config, corpus) / speed / threads[work]
+        for work, size in jobs
+    }
+    light = counts["figure"] * _FIGURE_SECONDS + (counts.total() - counts["figure"] - len(jobs)) * _OTHER_SECONDS
+    shared = (sum(seconds * threads[work] for work, seconds in own.items()) + light) / cores
+    return max([shared, *own.values()])
+
+
+def _thread_flops() -> float:
+    """One thread's speed, measured on a product of the shape that a block does."""
+    import torch
+
+    from hopdepth.engine.kernels import fast_kernels
+
+    torch.set_num_threads(1)
+    layer, inputs, times = torch.nn.Linear(768, 3072), torch.randn(512, 768), []
+    with torch.no_grad(), fast_kernels(layer):
+        for _ in range(15):
+            started = time.perf_counter()
+            layer(inputs)
+            times.append(time.perf_counter() - started)
+    return 2 * 512 * 768 * 3072 / sorted(times)[len(times) // 2]
+
+
+def _gb(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB"
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(1, round(seconds / 60))} minute(s)"

@@ -1,0 +1,40 @@
+from functools import cache
+
+import pytest
+import transformers
+from byhand import ARCHITECTURES
+from running import hopdepth
+
+from hopdepth.models import load_model
+from hopdepth.tiny import save_tiny_model
+
+transformers.logging.disable_progress_bar()
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    @cache
+    def make(architecture="gpt2", **options):
+        folder = tmp_path_factory.mktemp(architecture)
+        save_tiny_model(folder, architecture, **options)
+        return folder
+
+    return make
+
+
+@pytest.fixture(params=ARCHITECTURES)
+def tiny(request, tiny_folder):
+    return load_model(tiny_folder(request.param))
+
+
+@pytest.fixture
+def tiny_gpt2(tiny_folder):
+    return load_model(tiny_folder("gpt2"))
+
+
+@pytest.fixture(scope="session")
+def smoke(tmp_path_factory):
+    """A folder in which the smoke preset has run, with the Hub switched off. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("smoke")
+    hopdepth(folder, "run", "--preset", "smoke", HF_HUB_OFFLINE="1")
+    return folder

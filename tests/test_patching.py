@@ -1,0 +1,139 @@
+from dataclasses import replace
+
+import byhand
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from hopdepth.engine.packed import PackedPass
+from hopdepth.errors import HopdepthError
+from hopdepth.examples import example_tables
+from hopdepth.patching import patch
+from hopdepth.patching.curves import recovery_curves
+from hopdepth.patching.flips import find_flips
+from hopdepth.stories.pairs import generate_pairs
+
+ENGINES = ["fast", "nnsight"]
+
+
+def test_the_fast_engine_equals_nnsight_on_the_whole_grid(tiny):
+    source, target, _ = byhand.flipping_pair(tiny)
+    fast, reference = (patch(tiny, source, target, engine=engine) for engine in ENGINES)
+    assert len(fast) == 5 * byhand.ids(tiny, source).shape[1]
+    pd.testing.assert_frame_equal(fast.drop(columns="recovery"), reference.drop(columns="recovery"), atol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_unfloored_recovery_is_one_at_the_corners_and_zero_before_the_replaced_token(tiny_gpt2, engine):
+    source, target, replaced = byhand.flipping_pair(tiny_gpt2)
+    grid = patch(tiny_gpt2, source, target, engine=engine).set_index(["layer", "position"])
+    a, b = (byhand.final_logits(tiny_gpt2, prompt) for prompt in (source, target))
+    high, low = (float(logits[a.argmax()] - logits[b.argmax()]) for logits in (a, b))
+    raw = ((grid.logit_diff - low) / (high - low)).unstack().to_numpy()
+    assert [raw[0, replaced], raw[-1, -1]] == pytest.approx([1, 1], abs=1e-4)
+    np.testing.assert_allclose(raw[:, :replaced], 0, atol=1e-4)
+    np.testing.assert_allclose(grid.recovery.unstack(), np.maximum(raw, 0), atol=1e-4)
+    assert raw.min() < -1e-3, "the floor must have had something to do"
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_inner_cell_equals_a_hook_on_a_plain_forward_pass(tiny, engine):
+    source, target, replaced = byhand.flipping_pair(tiny)
+    state = byhand.raw_states(tiny, source)[2, replaced + 1]
+    o, c = (byhand.final_logits(tiny, prompt).argmax() for prompt in (source, target))
+
+    def overwrite(_, args):
+        args[0][0, replaced + 1] = state
+
+    block = tiny.network.get_submodule(byhand.PARTS[tiny.config.model_type][0])[2]
+    with block.register_forward_pre_hook(overwrite):
+        logits = byhand.final_logits(tiny, target)
+    grid = patch(tiny, source, target, [replaced + 1], engine=engine)
+    assert grid.logit_diff[2] == pytest.approx(float(logits[o] - logits[c]), abs=1e-5)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_patching_twice_gives_the_same_and_leaves_the_model_as_it_was(tiny_gpt2, engine):
+    source, target, replaced = byhand.flipping_pair(tiny_gpt2)
+    before = byhand.final_logits(tiny_gpt2, target)
+    tiny_gpt2.network.requires_grad_(True)
+    tracked = []
+    tiny_gpt2.blocks[0].register_forward_hook(lambda *_: tracked.append(torch.is_grad_enabled()))
+    first, second = (patch(tiny_gpt2, source, target, [replaced], engine=engine) for _ in range(2))
+    assert first.equals(second) and tracked and not any(tracked)
+    assert torch.equal(byhand.final_logits(tiny_gpt2, target), before)
+
+
+@pytest.mark.parametrize("rows", [1, 45, 200])
+def test_the_memory_budget_changes_no_curve(tiny_gpt2, rows):
+    pairs = generate_pairs("siblings", [2, 3], 30, seed=0)
+    whole = recovery_curves(tiny_gpt2, pairs, 2)
+    tiny_gpt2.chunk_rows = rows
+    for cut, expected in zip(recovery_curves(tiny_gpt2, pairs, 2), whole, strict=True):
+        pd.testing.assert_frame_equal(cut, expected, atol=1e-3)
+
+
+def test_running_out_of_memory_halves_the_chunk_and_goes_on(tiny_gpt2, monkeypatch):
+    source, target, _ = byhand.flipping_pair(tiny_gpt2)
+    expected, real = patch(tiny_gpt2, source, target), PackedPass.final_states
+
+    def small_device(self):
+        if len(self.pack.position) > room:
+            raise torch.OutOfMemoryError
+        return real(self)
+
+    monkeypatch.setattr(PackedPass, "final_states", small_device)
+    room = 90
+    pd.testing.assert_frame_equal(patch(tiny_gpt2, source, target), expected, atol=1e-4)
+    assert tiny_gpt2.chunk_rows < 200
+    room = 5
+    with pytest.raises(torch.OutOfMemoryError):
+        patch(tiny_gpt2, source, target)
+
+
+@pytest.mark.parametrize("wanted", [1, 3, 1000])
+def test_the_search_keeps_the_first_pairs_that_flip_and_counts_up_to_them(tiny_gpt2, wanted):
+    pairs = generate_pairs("mixed", [3], 40, seed=0)
+    pairs[0] = replace(pairs[0], counterfactual=pairs[0].counterfactual.replace("'s ", "'s step", 1))
+    for (_, link), search in find_flips(tiny_gpt2, pairs, wanted).items():
+        usable = [pair for pair in pairs[1:] if pair.link == link]
+        flipped = [pair for pair in usable if byhand.flips(tiny_gpt2, pair)][:wanted]
+        assert flipped and [one.pair for one in search.flipped] == flipped
+        assert search.examined == (usable.index(flipped[-1]) + 1 if len(flipped) == wanted else len(usable))
+        assert search.skipped == (link == pairs[0].link)
+
+
+def test_curves_are_nnsights_cells_at_the_replaced_and_final_token_in_both_directions(tiny_gpt2):
+    pairs = {pair.id: pair for pair in generate_pairs("siblings", [2, 3], 30, seed=0)}
+    curves, flips = recovery_curves(tiny_gpt2, list(pairs.values()), 1)
+    assert flips.flipped.sum() == curves.pair_id.nunique() > 2 and len(curves) == flips.flipped.sum() * 2 * 2 * 5
+    for (pair_id, source, site), rows in curves.groupby(["pair_id", "source", "site"]):
+        pair = pairs[pair_id]
+        prompts = [pair.original, pair.counterfactual][:: 1 if source == "original" else -1]
+        first, second = (byhand.ids(tiny_gpt2, prompt)[0] for prompt in prompts)
+        position = int((first != second).nonzero()) if site == "replaced" else len(first) - 1
+        expected = patch(tiny_gpt2, *prompts, [position], engine="nnsight")
+        np.testing.assert_allclose(rows.logit_diff, expected.logit_diff, atol=1e-4)
+        assert set(zip(rows.hops, rows.link, strict=True)) == {(pair.hops, pair.link)}
+
+
+def test_no_flip_gives_empty_curves_and_a_missing_example(tiny_gpt2):
+    steady = [pair for pair in generate_pairs("siblings", [2], 10, seed=0) if not byhand.flips(tiny_gpt2, pair)]
+    curves, flips = recovery_curves(tiny_gpt2, steady, 3)
+    assert curves.empty and not flips.flipped.any() and flips.examined.sum() == len(steady)
+    assert [table.to_dict("list") for table in example_tables(tiny_gpt2, steady)] == [{"hops": [2]}] * 3
+    with pytest.raises(HopdepthError, match="same top token"):
+        patch(tiny_gpt2, steady[0].original, steady[0].counterfactual)
+
+
+@pytest.mark.parametrize("target", ["Amy is Paul's", "Amy is Paul's son.", "Ann is Mark's"])
+def test_prompts_must_differ_in_exactly_one_token(tiny_gpt2, target):
+    with pytest.raises(HopdepthError, match="exactly one token"):
+        patch(tiny_gpt2, "Amy is Paul's", target)
+
+
+@pytest.mark.parametrize("positions", [[-1], [99], [], [1.5]])
+def test_positions_must_be_in_the_prompt(tiny_gpt2, positions):
+    with pytest.raises(HopdepthError, match="positions"):
+        patch(tiny_gpt2, "Amy is Paul's", "Amy is Mark's", positions)

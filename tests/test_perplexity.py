@@ -1,0 +1,43 @@
+import math
+
+import byhand
+import pytest
+import torch
+
+from hopdepth.errors import HopdepthError
+from hopdepth.perplexity import text_perplexity, windows
+from hopdepth.stories import generate_stories
+
+TEXT = generate_stories([6], 1, seed=0)[0].prompt
+
+
+def test_a_short_text_equals_one_forward_pass(tiny):
+    ids = byhand.ids(tiny, TEXT)
+    expected = math.exp(tiny.network(ids, labels=ids).loss)
+    assert text_perplexity(tiny, TEXT, window=128, stride=64) == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_loss_is_summed_over_tokens_and_not_averaged_over_windows(tiny_gpt2):
+    ids, losses = byhand.ids(tiny_gpt2, TEXT)[0], []
+    for index in range(1, len(ids)):
+        start = next(start for start in range(0, len(ids), 6) if index < start + 16)
+        losses.append(-torch.log_softmax(tiny_gpt2.network(ids[None, start:index]).logits[0, -1], -1)[ids[index]])
+    expected = math.exp(sum(losses) / len(losses))
+    assert text_perplexity(tiny_gpt2, TEXT, window=16, stride=6) == pytest.approx(expected, rel=1e-5)
+
+
+def test_every_token_but_the_first_is_scored_once(tiny_gpt2):
+    for length in range(2, 20):
+        for window in range(2, 8):
+            for stride in range(1, window + 1):
+                spans = list(windows(tiny_gpt2, length, window, stride))
+                assert [i for _, scored, end in spans for i in range(scored, end)] == list(range(1, length))
+                assert all(start < scored and end - start <= window for start, scored, end in spans)
+
+
+@pytest.mark.parametrize(
+    ("text", "window", "stride", "message"), [(TEXT, 999, 8, "window"), (TEXT, 8, 9, "stride"), ("", 8, 4, "2 tokens")]
+)
+def test_impossible_windows_are_refused(tiny_gpt2, text, window, stride, message):
+    with pytest.raises(HopdepthError, match=message):
+        text_perplexity(tiny_gpt2, text, window=window, stride=stride)

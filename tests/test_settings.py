@@ -1,0 +1,109 @@
+import re
+import sys
+import tomllib
+
+import pytest
+from running import ROOT, run
+
+from hopdepth.errors import HopdepthError
+from hopdepth.study.estimate import job_counts
+from hopdepth.study.plan import Study
+from hopdepth.study.settings import read_overrides, read_yaml, schema, validated
+from hopdepth.study.summaries import figure_specs
+
+
+def preset(name, **overrides):
+    return Study(read_yaml(ROOT / "config" / f"{name}.yaml") | overrides)
+
+
+def keys(mapping):
+    return {
+        (key, *rest) for key, value in mapping.items() for rest in (keys(value) if isinstance(value, dict) else [()])
+    }
+
+
+def test_the_schema_the_defaults_and_the_manual_have_the_same_keys():
+    def described(rule):
+        return {key: described(value) if "properties" in value else None for key, value in rule["properties"].items()}
+
+    manual = set(re.findall(r"^\| `([\w.]+)` \|", (ROOT / "config" / "README.md").read_text(), re.MULTILINE))
+    assert keys(described(schema())) == keys(validated({}))
+    assert {".".join(key) for key in keys(validated({}))} <= manual
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"modles": ["gpt2"]}, "Unknown key 'modles'. Did you mean 'models'"),
+        ({"stories": {"perhop": 3}}, "Unknown key 'stories.perhop'. Did you mean 'per_hop'"),
+        ({"stories": {"hops": [1, 2]}}, r"stories.hops is \[1, 2\], but must be .* from 2 to 15"),
+        ({"patching": {"hops": [16]}}, r"patching.hops is \[16\]"),
+        ({"stories": None}, "stories is None, but must hold keys from: hops"),
+        ({"models": ["gpt-2"]}, "models: Unknown model 'gpt-2'.*Did you mean 'gpt2'"),
+        ({"models": "gpt2"}, r"models is 'gpt2', but must be a list"),
+        ({"models": ["gpt2", "openai-community/gpt2"]}, "would both be called gpt2"),
+        ({"finetune": {"models": ["gpt2-xl"]}}, "finetune.models names 'gpt2-xl', which is not in `models`"),
+        ({"finetune": {"regimes": ["qlora"]}}, r"finetune.regimes .* \[lora, full\]"),
+        ({"finetune": {"learning_rate": float("nan")}}, "finetune.learning_rate"),
+        ({"patching": {"pairs": 999}}, "patching.candidates is .* at least patching.pairs"),
+        ({"perplexity": {"corpus": "wikitext"}}, "perplexity.corpus is 'wikitext', but must be wikitext2"),
+        ({"plots": {"formats": ["jpg"]}}, "png, pdf, svg"),
+        ({"cluster": {"gpus": [{"memory": 40}]}}, "cluster.gpus .* memory_gb"),
+    ],
+)
+def test_a_fault_is_refused_with_its_key_and_what_would_be_right(config, message):
+    with pytest.raises(HopdepthError, match=message):
+        Study(config)
+
+
+def test_numbers_that_arrive_as_text_are_numbers():
+    typed = {"finetune": {"learning_rate": 2e-4}, "stories": {"hops": [2, 3], "per_hop": 5}, "stand_ins": True}
+    text = {"finetune": {"learning_rate": "2e-4"}, "stories": {"hops": ["2", "3"], "per_hop": 5.0}, "stand_ins": "true"}
+    assert repr(validated(text)) == repr(validated(typed))
+
+
+def test_a_repeated_key_is_refused(tmp_path):
+    (tmp_path / "c.yaml").write_text("stories: {per_hop: 5}\nstories: {hops: [2]}\n")
+    with pytest.raises(HopdepthError, match="line 2: the key 'stories' is given twice"):
+        read_overrides([tmp_path / "c.yaml"])
+
+
+def test_the_paper_preset_plans_all_26_figures_29_models_and_32_finetunes():
+    study = preset("paper")
+    numbers = {name.split("_")[0] for name in figure_specs(study) if name.startswith("fig")}
+    assert numbers == {f"fig{n:02}" for n in range(1, 8)} | {f"figB{n:02}" for n in range(1, 20)}
+    assert (job_counts(study)["fetch"], job_counts(study)["finetune"]) == (29, 32)
+    assert {panel["model"] for panel in figure_specs(study)["fig07_recovery_by_link"]["panels"]} == {"gpt2-large"}
+
+
+@pytest.mark.parametrize("name", ["config", "smoke", "cpu"])
+def test_the_smaller_presets_plan_every_kind_of_figure(name):
+    assert {spec["kind"] for spec in figure_specs(preset(name)).values()} == {
+        *("stories", "lens_by_model", "lens_by_hops", "recovery", "patching_grid"),
+        *("lens_grid", "attention", "residual", "training"),
+    }
+
+
+def test_figures_say_when_they_are_smaller_than_the_papers():
+    assert "Reduced size" in str(figure_specs(preset("config"))["fig05_finetuned_accuracy"]["notes"])
+    assert "Reduced size" not in str(figure_specs(preset("paper")))
+
+
+def test_the_conda_environments_and_constraints_have_the_packages_exact_pins():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    pins = {re.sub(r"\[.*\]", "", pin) for pin in listed}
+    assert pins <= set((ROOT / "constraints.txt").read_text().lower().replace("_", "-").splitlines())
+    for path in (ROOT / "envs").glob("*.yaml"):
+        environment = read_yaml(path)
+        *conda, pip = environment["dependencies"]
+        assert environment["channels"] == ["conda-forge"] and set(pip["pip"]) <= pins
+        assert all(re.fullmatch(r"\w+=\d+(\.\d+){2}", package) for package in conda)
+
+
+def test_stories_statistics_plots_and_planning_import_no_torch(tmp_path):
+    code = """if True:
+        import importlib, pkgutil, sys, hopdepth.plots, hopdepth.stories.pairs, hopdepth.study.estimate
+        for module in pkgutil.iter_modules(hopdepth.plots.__path__):
+            importlib.import_module(f"hopdepth.plots.{module.name}")
+        print("torch" in sys.modules)"""
+    assert run(tmp_path, sys.executable, "-c", code).stdout.strip().endswith("False")

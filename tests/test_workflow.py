@@ -1,0 +1,98 @@
+"""The smoke preset's outputs, checked against the library and by hand."""
+
+import json
+import math
+import re
+
+import byhand
+import numpy as np
+import pandas as pd
+import pytest
+from running import BIN, ROOT, hopdepth, job_counts, run
+
+from hopdepth.models import load_model
+from hopdepth.perplexity import text_perplexity
+from hopdepth.stories import read_stories
+from hopdepth.study import estimate
+from hopdepth.study.plan import Study
+from hopdepth.study.settings import read_yaml
+from hopdepth.study.summaries import figure_specs
+from hopdepth.tables import read_provenance, read_table
+
+STUDY = Study(read_yaml(ROOT / "config" / "smoke.yaml"))
+BASE = "gpt2@stand-in+pretrained"
+FINETUNED = "gpt2@stand-in+{}+family-clutrr-anonymous-train2to3+seed0+epoch1"
+
+
+def test_every_figure_is_there_beside_its_data(smoke):
+    expected = {f"{name}.{ending}" for name in figure_specs(STUDY) for ending in ("png", "csv")}
+    assert {path.name for path in (smoke / "results/figures").iterdir()} == expected
+    assert not list((smoke / "results/partial").rglob("*.parquet"))
+
+
+def test_a_second_run_has_nothing_to_do(smoke):
+    assert job_counts(hopdepth(smoke, "run", "--preset", "smoke").stdout) == {}
+
+
+@pytest.mark.parametrize(("regime", "naming"), [("pretrained", "named"), ("lora", "anonymous"), ("full", "anonymous")])
+def test_table_2_equals_plain_forward_passes_of_the_saved_models(smoke, monkeypatch, regime, naming):
+    monkeypatch.chdir(smoke)
+    folder = "models/gpt2@stand-in" if regime == "pretrained" else f"finetunes/{FINETUNED.format(regime)}"
+    model, stories = load_model(f"results/{folder}"), read_stories(f"results/stories/family-clutrr-{naming}-test.jsonl")
+    losses = [
+        -byhand.final_logits(model, s.prompt).log_softmax(-1)[byhand.first_token(model, s.answer)] for s in stories
+    ]
+    text = json.loads((smoke / "results/corpus.json").read_text())["text"]
+    row = pd.read_csv("results/tables/table2.csv").set_index("regime").loc[regime]
+    assert row.answer_perplexity == pytest.approx(math.exp(sum(losses) / len(losses)), rel=1e-4)
+    assert row.text_perplexity == pytest.approx(text_perplexity(model, text, window=256, stride=128), rel=1e-4)
+    assert row.model == "gpt2" and row.corpus.startswith("sample") and pd.isna(row.max_hops) == (regime == "pretrained")
+
+
+def test_figure_data_are_the_means_of_the_result_tables(smoke):
+    lens = read_table(smoke / f"results/lens/{BASE}/family-clutrr-named-test.parquet")
+    drawn = pd.read_csv(smoke / "results/figures/fig02_family_probability.csv")
+    np.testing.assert_allclose(drawn["mean"], lens.groupby("layer").p_family.mean(), rtol=1e-6)
+
+    curves = read_table(smoke / f"results/patching/{BASE}/family-clutrr-named-siblings.parquet")
+    by_link = curves[curves.source == "original"].groupby(["site", "layer", "link"]).recovery.mean()
+    drawn = pd.read_csv(smoke / "results/figures/fig04_recovery_by_hops.csv").set_index(["site", "layer"])["mean"]
+    assert len(drawn) == 26
+    np.testing.assert_allclose(drawn, by_link.groupby(["site", "layer"]).mean()[drawn.index], atol=1e-6)
+
+
+def test_tables_and_checkpoints_say_what_made_them(smoke):
+    record = read_provenance(smoke / f"results/lens/{FINETUNED.format('lora')}/family-clutrr-anonymous-test.parquet")
+    assert (record["format_version"], record["rule"], record["settings"]) == (1, "lens", {"dtype": "float32"})
+    assert record["model"]["revision"] and record["packages"]["torch"].startswith("2.13")
+    (kept,) = (smoke / "results/checkpoints" / FINETUNED.format("lora")).glob("*/hopdepth.json")
+    checkpoint = json.loads(kept.read_text())
+    assert checkpoint["format_version"] == 1 and checkpoint["settings"]["recipe"]["lora_rank"] == 16
+    assert checkpoint["weights"] == record["inputs"]["finetune"]
+
+
+def test_the_report_is_one_offline_page(smoke):
+    page = (smoke / "results/report.html").read_text()
+    assert page.count('src="data:image/png') == len(figure_specs(STUDY))
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    for text in ("Table 2", "answer_perplexity", "stand-in-", "transformers", "per_hop: 6", "95% band"):
+        assert text in page
+
+
+def test_snakemakes_own_report_works(smoke, tmp_path):
+    hopdepth(smoke, "run", "--preset", "smoke", "--report", tmp_path / "report.html")
+    assert "fig02_family_probability" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["config", "paper"])
+def test_the_estimate_counts_the_jobs_that_snakemake_plans(tmp_path, name):
+    path = ROOT / "config" / f"{name}.yaml"
+    planned = run(tmp_path, BIN / "snakemake", "figures", "-n", "-s", ROOT / "Snakefile", "--configfile", path)
+    assert job_counts(planned.stdout) == estimate.job_counts(Study(read_yaml(path)))
+
+
+def test_a_bad_config_is_refused_before_any_work(tmp_path):
+    (tmp_path / "config.yaml").write_text("stories: {hops: [1]}\nsead: 1\n")
+    done = hopdepth(tmp_path, "run", check=False)
+    assert done.returncode and "stories.hops is [1]" in done.stdout and "Did you mean 'seed'" in done.stdout
+    assert "Traceback" not in done.stdout and not (tmp_path / "results").exists()
