@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LENS_VENV := .venv-transformer-lens
 READY := $(VENV)/.ready
 
 .PHONY: figures test test-all lint format bench
@@ -25,6 +26,14 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	PATH="$(abspath $(BIN)):$$PATH" snakefmt Snakefile rules
+
+bench: $(READY) $(LENS_VENV)/.ready
+	$(BIN)/python benchmarks/run.py --transformer-lens-python $(LENS_VENV)/bin/python $(ARGS)
+
+$(LENS_VENV)/.ready: benchmarks/transformer_lens.txt
+	$(PYTHON) -m venv $(LENS_VENV)
+	$(LENS_VENV)/bin/pip install --requirement $<
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hopdepth needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -14,7 +14,7 @@ finetune:
   models: first # first, all, or a list out of `models`
   regimes: [lora, full]
   max_hops: [5] # a training set for each, from 2 hops up to it
-  examples: 1000
+  examples: 800
   epochs: 2
   learning_rate: 0.0002
   batch_size: 8
@@ -29,7 +29,7 @@ patching:
   kinds: [siblings, mixed]
   hops: [3, 5]
   pairs: 8 # flipped pairs to patch for each hop count and link
-  candidates: 50 # pairs to look for them in
+  candidates: 80 # pairs to look for them in
   engine: fast # or nnsight, the slow reference
 
 perplexity:

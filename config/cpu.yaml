@@ -1,6 +1,6 @@
 # The paper's settings, for the models that a CPU can manage. Hours.
 models: [gpt2, pythia-160m-deduped, pythia-410m-deduped]
 stories: {per_hop: 100}
-finetune: {models: [gpt2, pythia-160m-deduped], max_hops: [5, 10], epochs: 20}
+finetune: {models: [gpt2, pythia-160m-deduped], max_hops: [5, 10], examples: 1000, epochs: 20}
 patching: {models: [gpt2], hops: [3, 5, 7], pairs: 30, candidates: 300}
 perplexity: {corpus: wikitext2}

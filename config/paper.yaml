@@ -13,6 +13,7 @@ finetune:
       pythia-1.4b-deduped, pythia-2.8b-deduped,
     ]
   max_hops: [5, 10]
+  examples: 1000
   epochs: 20
 patching: {hops: [3, 5, 7], pairs: 30, candidates: 300}
 perplexity: {models: *finetuned, corpus: wikitext2}

@@ -1,4 +1,5 @@
 import runpy
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -23,7 +24,7 @@ try:
     STUDY = Study(config)
     if workflow.is_main_process:
         locks.announce_run()
-        if not (workflow.dag_settings and workflow.dag_settings.forceall):
+        if {"--forceall", "-F"}.isdisjoint(sys.argv):
             locks.require_records()
 except HopdepthError as error:
     raise WorkflowError(str(error)) from None

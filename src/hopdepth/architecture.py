@@ -15,6 +15,12 @@ _LORA_TARGETS = {
     "phi": ["q_proj", "k_proj", "v_proj", "dense"],
     "phi3": ["qkv_proj", "o_proj"],
 }
+# For feed-forward parts in which a linear layer's output goes to the activation and nowhere else.
+FEEDS_ACTIVATION = {
+    "GPT2MLP": ("c_fc", "act"),
+    "GPTNeoXMLP": ("dense_h_to_4h", "act"),
+    "PhiMLP": ("fc1", "activation_fn"),
+}
 # Past any of these lengths, attention or rotary angles depend on more than a token's place in its prompt.
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size", "original_max_position_embeddings")
 

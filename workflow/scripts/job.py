@@ -1,6 +1,7 @@
 """What every script needs around its work: logging, plain errors, and a record of what made its output."""
 
 import fcntl
+import gc
 import json
 import logging
 import shutil
@@ -22,6 +23,10 @@ from hopdepth.files import digest, file_digest, is_full_disk, read_json, remove_
 # environment lacks.
 _own_path = subprocess.check_output([sys.executable, "-P", "-c", "import json, sys; print(json.dumps(sys.path))"])
 sys.path[:] = [*json.loads(_own_path), str(Path(__file__).parent)]
+
+# Searching torch's and transformers' modules for garbage, as they load and again at exit, doubles the time
+# that a short job takes. `running` turns collection back on for the job's own objects.
+gc.disable()
 
 log = logging.getLogger("hopdepth.job")
 _JOB_LOCKS = Path(".snakemake/hopdepth/jobs")
@@ -68,6 +73,8 @@ def _identity(path: Path) -> str:
 
 @contextmanager
 def running() -> Iterator[Job]:
+    gc.freeze()
+    gc.enable()
     snakemake = vars(sys.modules["__main__"])["snakemake"]
     label = " ".join([snakemake.rule, *snakemake.wildcards]).replace("family-clutrr-", "")
     for handler in (logging.StreamHandler(), logging.FileHandler(snakemake.log[0], encoding="utf-8")):
@@ -91,6 +98,7 @@ def running() -> Iterator[Job]:
         else:
             log.exception("Unexpected error")
         sys.exit(1)
+    gc.freeze()
 
 
 @contextmanager

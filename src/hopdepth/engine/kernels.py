@@ -9,9 +9,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.activations import NewGELUActivation
+from transformers.activations import GELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from hopdepth.architecture import FEEDS_ACTIVATION
+
+_GELU_FORMS = {NewGELUActivation: "tanh", GELUActivation: "none"}
 Forwards = dict[nn.Module, Callable[..., Any]]
 
 
@@ -43,8 +46,23 @@ def fast_kernels(network: nn.Module) -> Iterator[None]:
             forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=False)
         elif onednn and type(module) is Conv1D:
             forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=True)
+    if onednn and not torch.is_grad_enabled():
+        forwards |= _fused_activations(network)
     with replaced_forwards(forwards):
         yield
+
+
+def _fused_activations(network: nn.Module) -> Forwards:
+    """oneDNN applies GELU while a product's result is still in the cache."""
+    forwards: Forwards = {}
+    for module in network.modules():
+        if names := FEEDS_ACTIVATION.get(type(module).__name__):
+            linear, activation = (getattr(module, name) for name in names)
+            if type(linear) in (nn.Linear, Conv1D) and (form := _GELU_FORMS.get(type(activation))):
+                weight = linear.weight.T if type(linear) is Conv1D else linear.weight
+                forwards[linear] = partial(product, weight=weight, bias=linear.bias, gelu=form)
+                forwards[activation] = lambda activated: activated
+    return forwards
 
 
 def uses_onednn(weight: Tensor) -> bool:
@@ -58,9 +76,9 @@ def uses_onednn(weight: Tensor) -> bool:
     )
 
 
-def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`inputs @ weight.T + bias` in fp32, by oneDNN."""
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: str | None = None) -> Tensor:
+    """`inputs @ weight.T + bias` in fp32, by oneDNN. `gelu` is that function's `approximate`."""
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "gelu" if gelu else "none", [], gelu or "")
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool) -> Tensor:

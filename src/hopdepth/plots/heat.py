@@ -89,7 +89,7 @@ def layers_by_tokens(axes: Axes, data: pd.DataFrame, value: str, colours: str, t
 def label_tokens(axis: Any, data: pd.DataFrame, rotation: int) -> None:
     tokens = data.drop_duplicates("position").sort_values("position")
     axis.set_ticks(tokens.position.to_numpy(float) + 0.5, tokens.token, rotation=rotation, fontsize=6.5)
-    axis.set_tick_params(length=2, pad=1)
+    axis.set_tick_params(length=0, pad=2.5)
     axis.get_ticklabels()[data.replaced.iloc[0]].set(fontweight="bold", color="#b2182b")
     axis.set_label_text("Token")
 

@@ -29,7 +29,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     row = data.measure.map(MEASURES)
     if (data.regime != "pretrained").any():
         row = data.regime + "\n" + row
-        caption += " A row's label gives the hop counts that it was trained on."
+        caption += " A finetuned row's label gives the hops that it was trained on."
     figure, panels = facets(spec, caption, data, column=data.model, row=row, group=data.family, size=(2.1, 1.7))
     palette = hop_palette(data.hops)
     for panel in panels:

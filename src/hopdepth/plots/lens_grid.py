@@ -19,7 +19,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     tokens, layers = heat.extent(data)
     figure, panels = heat.example_facets(
         spec,
-        "Each cell holds the most likely next token, for the story with the replaced link.",
+        "Each cell holds the most likely next token, for the altered story.",
         data,
         "prompt",
         lambda cell: f"link {cell.link.iloc[0]} replaced",

@@ -28,5 +28,5 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
 
 def _note(cell: pd.DataFrame) -> str:
     first = cell.iloc[0]
-    direction = "original → replaced" if first.source == "original" else "replaced → original"
+    direction = "original → altered" if first.source == "original" else "altered → original"
     return f'{direction}; top tokens: source "{first.source_top}", target "{first.target_top}"'

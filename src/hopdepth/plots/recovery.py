@@ -13,7 +13,7 @@ from hopdepth.plots.page import facets, variant_groups, variant_labels
 from hopdepth.plots.style import distinct_colours
 
 _STYLES = {"replaced": "--", "final": "-"}
-_DIRECTIONS = {"original": "original → replaced", "counterfactual": "replaced → original"}
+_DIRECTIONS = {"original": "original → altered", "counterfactual": "altered → original"}
 _REPLACEMENTS = {
     "siblings": "The original has sibling links only, and one is replaced by a parent, uncle or aunt.",
     "mixed": "The original is an ordinary story, and one link is replaced by a sibling.",
@@ -72,7 +72,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption += " A line has no band if one of its links has a single pair."
     column = variant_labels(data)
     if spec["variants"] == "pretrained":
-        caption += " The original's state is patched into the other story's run."
+        caption += " The original's state is patched into the altered story's run."
     else:
         column = column + "\n" + data.source.map(_DIRECTIONS)
         caption += " An arrow leads from the story whose state is taken to the run that it is patched into."

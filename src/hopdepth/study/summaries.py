@@ -85,9 +85,10 @@ def _notes(study: Study, entry: dict[str, Any], models: list[Subject]) -> Iterat
         reduced.append(f"up to {patching['pairs']} pairs a link (paper: 30)")
     longest = max(finetune["max_hops"])
     if finetuned and (finetune["epochs"] < 20 or finetune["examples"] < 1000 or longest < 10):
+        epochs = "1 epoch" if finetune["epochs"] == 1 else f"{finetune['epochs']} epochs"
         reduced.append(
-            f"finetuned for {finetune['epochs']} epoch(s) on {finetune['examples']:,} stories of up to {longest} "
-            "hops (paper: 20, 1,000 and 10)"
+            f"finetuned for {epochs} on {finetune['examples']:,} stories of up to {longest} hops "
+            "(paper: 20, 1,000 and 10)"
         )
     if reduced:
         yield f"Reduced size: {'; '.join(reduced)}."

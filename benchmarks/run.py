@@ -1,0 +1,132 @@
+"""Times hopdepth and each baseline in turn, checks that they agree, and prints Markdown tables."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hopdepth.stories import generate_stories
+
+HERE = Path(__file__).parent
+MODELS = ["gpt2", "pythia-160m-deduped"]
+PARTS = ["grid", "curves", "lens", "finetuning", "stories", "deep"]
+Result = dict[str, Any]
+
+
+def measure(
+    name: str, task: Result, *, python: str = sys.executable, script: str = "workloads.py", **env: str
+) -> Result:
+    shown = {key: value for key, value in task.items() if key in ("model", "engine", "regime", "stock", "per_hop")}
+    print(f"measuring {script} {name} {shown} {env or ''}", file=sys.stderr, flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder, "answer.json")
+        command = [python, str(HERE / script), name, json.dumps(task), str(answer)]
+        done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{name} failed:\n{done.stderr[-3000:]}")
+        return json.loads(answer.read_text())
+
+
+def ours(name: str, task: Result) -> Result:
+    """Also timed on PyTorch's stock kernel, since what oneDNN adds depends on the processor."""
+    return measure(name, task) | {"stock_kernel": measure(name, task, HOPDEPTH_ONEDNN="0")}
+
+
+class Comparisons:
+    def __init__(self) -> None:
+        self.rows = [
+            "| Work | Model | Baseline | Baseline, s | Ours, s | Ratio | Target | Ratio without oneDNN "
+            "| Largest difference | Peak GB, baseline / ours |",
+            "|---" * 10 + "|",
+        ]
+        self.speeds = {
+            "header": "| Work | Model | Useful GFLOP/s | Plain product | Share | Without oneDNN |\n" + "|---" * 6 + "|"
+        }
+        self.disagreements: list[str] = []
+
+    def add(self, work: str, model: str, against: str, target: float, mine: Result, baseline: Result) -> None:
+        # The grid baselines leave out layer L, which comes last.
+        difference = np.abs(np.subtract(baseline["values"], mine["values"][: len(baseline["values"])])).max()
+        if not difference <= 5e-3:
+            self.disagreements.append(f"{work}, {model}, {against}: {difference:.1e}")
+        stock = mine["stock_kernel"]
+        self.rows.append(
+            f"| {work} | {model} | {against} | {baseline['seconds']:.3g} | {mine['seconds']:.3g} "
+            f"| {baseline['seconds'] / mine['seconds']:.1f} | {target} | {baseline['seconds'] / stock['seconds']:.1f} "
+            f"| {difference:.0e} | {baseline['peak_gb']:.1f} / {mine['peak_gb']:.1f} |"
+        )
+        self.speeds[work + model] = (
+            f"| {work} | {model} | {mine['gflops']:.0f} | {mine['product_gflops']:.0f} "
+            f"| {mine['gflops'] / mine['product_gflops']:.0%} | {stock['gflops'] / stock['product_gflops']:.0%} |"
+        )
+        print(self.rows[-1], self.speeds[work + model], sep="\n", file=sys.stderr, flush=True)
+
+
+def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, notes: list[str]) -> None:
+    task: Result = {"model": model}
+    if {"grid", "curves"} & set(parts):
+        pair = task | measure("pick_pair", task)
+        notes.append(
+            f"{model}: the pair has {len(pair['source_ids'])} tokens, and the link is token {pair['replaced']}."
+        )
+    if "grid" in parts:
+        mine = ours("patching", pair | {"curves": False, "engine": "fast"})
+        theirs = measure("grid", pair, python=lens_python, script="transformer_lens_grid.py")
+        table.add("Grid", model, "TransformerLens", 28, mine, theirs)
+        theirs = measure("patching", pair | {"curves": False, "engine": "nnsight"})
+        table.add("Grid", model, "nnsight, a pass a cell", 22, mine, theirs)
+        table.add("Grid", model, "nnsight, a batch a layer", 11, mine, measure("batched_grid", pair))
+    if "curves" in parts:
+        mine = ours("patching", pair | {"curves": True, "engine": "fast"})
+        theirs = measure("patching", pair | {"curves": True, "engine": "nnsight"})
+        table.add("Two curves", model, "nnsight, a pass a cell", 12, mine, theirs)
+    if "lens" in parts:
+        mine, tenth = ours("lens", task | {"per_hop": 100}), measure("lens", task | {"per_hop": 10})
+        table.add("Lens", model, "a call a story", 2, mine, measure("lens_per_story", task | {"per_hop": 100}))
+        notes.append(
+            f"{model}: the lens over 900 stories takes {mine['seconds'] / tenth['seconds']:.1f} times as long as "
+            f"over 90, and {mine['peak_gb']:.2f} GB at its peak against {tenth['peak_gb']:.2f}."
+        )
+    for regime, target in (("lora", 2), ("full", 1.7)) if "finetuning" in parts else ():
+        own, stock = (task | {"regime": regime, "stock": stock} for stock in (False, True))
+        mine, theirs = ours("finetuning", own), measure("finetuning", stock)
+        for result, settings in ((mine, own), (theirs, stock)):
+            result["values"] = measure("finetuning", settings | {"agreement": True})["values"]
+        table.add(f"Step, {regime}", model, "stock SFTTrainer", target, mine, theirs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--only", nargs="+", default=PARTS, choices=PARTS)
+    parser.add_argument("--deep-width", type=int, default=384, help="of the 48-layer model; gpt2-xl has 1600")
+    parser.add_argument("--transformer-lens-python", default=".venv-transformer-lens/bin/python")
+    args = parser.parse_args()
+
+    table, notes = Comparisons(), []
+    if "stories" in args.only:
+        started = time.process_time()
+        generate_stories(range(2, 11), 100, seed=0)
+        notes.append(f"900 stories take {time.process_time() - started:.2f} CPU-seconds (target: 2).")
+    for model in args.models:
+        compare(model, args.only, args.transformer_lens_python, table, notes)
+    if "deep" in args.only:
+        deep = measure("deep_grid", {"width": args.deep_width})
+        notes.append(
+            f"A 15-hop grid of {deep['cells']:,} cells on 48 layers of width {args.deep_width} takes "
+            f"{deep['seconds']:.0f} s, and {deep['peak_gb']:.1f} GB at its peak."
+        )
+    print(*table.rows, "", *table.speeds.values(), "", *(f"- {note}" for note in notes), sep="\n")
+    if table.disagreements:
+        sys.exit("These disagree by more than 5e-3:\n" + "\n".join(table.disagreements))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+"""A worker takes its task as JSON, and answers with its time, its peak memory and its numbers."""
+
+import json
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def timed(work: Callable[[], Any], *, budget: float = 8) -> tuple[float, Any]:
+    """The median time of as many runs as begin within `budget` seconds, and the last result."""
+    times: list[float] = []
+    while sum(times) < budget:
+        started = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times), result
+
+
+def serve(workloads: dict[str, Callable[[dict[str, Any]], dict[str, Any]]]) -> None:
+    name, task, answer = sys.argv[1:]
+    result = workloads[name](json.loads(task))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    Path(answer).write_text(json.dumps({"peak_gb": peak / 1e9, **result}))

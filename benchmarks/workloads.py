@@ -1,0 +1,187 @@
+"""Each workload, ours and the baselines'. run.py starts a process for each, so that peak memory is its own."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import useful
+from timing import serve, timed
+from transformers import PrinterCallback, TrainerCallback
+
+from hopdepth.architecture import Model
+from hopdepth.catalogue import hub_reference
+from hopdepth.finetuning.recipe import Recipe
+from hopdepth.lens import logit_lens
+from hopdepth.models import load_model
+from hopdepth.patching import fast, patch
+from hopdepth.patching.cells import Cells
+from hopdepth.patching.flips import find_flips
+from hopdepth.stories import generate_stories
+from hopdepth.stories.anonymise import anonymise_pair, anonymise_story
+from hopdepth.stories.generate import training_stories
+from hopdepth.stories.pairs import generate_pairs
+from hopdepth.tasks import FAMILY_ANSWERS
+from hopdepth.tiny import save_tiny_model
+from hopdepth.tokens import answer_tokens, encode_prompts
+
+Task = dict[str, Any]
+WARM_UP_STEPS, TIMED_STEPS = 2, 10
+
+
+def pick_pair(task: Task) -> Task:
+    """The first anonymised 5-hop sibling pair that flips at its middle link."""
+    model = load_model(task["model"])
+    pairs = [anonymise_pair(pair, seed=0) for pair in generate_pairs("siblings", [5], 300, seed=0) if pair.link == 3]
+    (found,) = find_flips(model, pairs, 1)[5, 3].flipped
+    return {
+        "hub_id": hub_reference(task["model"])[0],
+        "device": str(model.device),
+        "source": found.pair.original,
+        "target": found.pair.counterfactual,
+        "source_ids": found.original,
+        "target_ids": found.counterfactual,
+        "replaced": found.replaced,
+    }
+
+
+def patching(task: Task) -> Task:
+    model, length = load_model(task["model"]), len(task["source_ids"])
+    positions = [task["replaced"], length - 1] if task["curves"] else list(range(length))
+    patch(model, task["source"], task["target"], [length - 1], engine=task["engine"])
+    seconds, table = timed(lambda: patch(model, task["source"], task["target"], positions, engine=task["engine"]))
+    flops = useful.patching(model, length, task["replaced"], positions)
+    return {"seconds": seconds, "values": table.logit_diff.tolist(), **useful.speeds(model, flops, seconds)}
+
+
+@torch.no_grad()
+def batched_grid(task: Task) -> Task:
+    """nnsight with a layer's cells in one batch, and the head at the final token alone."""
+    import nnsight
+
+    model = load_model(task["model"])
+    traced = nnsight.NNsight(model.network)
+    paths = {module: path for path, module in model.network.named_modules()}
+    blocks = [traced.get(paths[block]) for block in model.blocks]
+    source, target = (torch.tensor([task[side]], device=model.device) for side in ("source_ids", "target_ids"))
+    places = torch.arange(source.shape[1], device=model.device)
+
+    def work() -> torch.Tensor:
+        with traced.trace(source, use_cache=False):
+            states = nnsight.save([block.input[0].clone() for block in blocks])
+            o = traced.output.logits[0, -1].argmax().save()
+        c, rows = model.network(target).logits[0, -1].argmax(), []
+        for block, state in zip(blocks, states, strict=True):
+            with traced.trace(target.repeat(len(places), 1), use_cache=False, logits_to_keep=1):
+                block.input[places, places] = state
+                logits = traced.output.logits[:, -1].save()
+            rows.append(logits[:, o] - logits[:, c])
+        return torch.cat(rows).cpu()
+
+    seconds, cells = timed(work)
+    return {"seconds": seconds, "values": cells.tolist()}
+
+
+def lens(task: Task) -> Task:
+    model, stories = load_model(task["model"]), generate_stories(range(2, 11), task["per_hop"], seed=0)
+    logit_lens(model, stories[:: task["per_hop"]])
+    seconds, table = timed(lambda: logit_lens(model, stories))
+    flops = useful.lens(model, list(map(len, encode_prompts(model, [story.prompt for story in stories]))))
+    return {"seconds": seconds, "values": table.p_family.tolist(), **useful.speeds(model, flops, seconds)}
+
+
+@torch.no_grad()
+def lens_per_story(task: Task) -> Task:
+    """One transformers call a story. The head runs once, on the final token's states."""
+    model, stories = load_model(task["model"]), generate_stories(range(2, 11), task["per_hop"], seed=0)
+    family = list(answer_tokens(model, FAMILY_ANSWERS).values())
+
+    def one(prompt: str) -> list[float]:
+        ids = model.tokenizer(prompt, return_tensors="pt").input_ids.to(model.device)
+        hidden = model.network.base_model(ids, output_hidden_states=True, use_cache=False).hidden_states
+        final = torch.stack([states[0, -1] for states in hidden])
+        logits = model.head(torch.cat([model.final_norm(final[:-1]), final[-1:]]))
+        return logits.softmax(-1)[:, family].sum(-1).tolist()
+
+    seconds, values = timed(lambda: [value for story in stories for value in one(story.prompt)])
+    return {"seconds": seconds, "values": values}
+
+
+class StepClock(TrainerCallback):
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        if state.global_step == WARM_UP_STEPS:
+            self.started = time.perf_counter()
+        self.stopped = time.perf_counter()
+
+
+def finetuning(task: Task) -> Task:
+    """Timed with dropout on. The values are one step's loss and gradient norm with dropout off."""
+    from trl import SFTConfig, SFTTrainer
+
+    from hopdepth.finetuning.trainer import AnswerTrainer, answer_dataset, trainable_network
+
+    def trainer_for(model: Model, count: int, recipe: Recipe) -> Any:
+        stories = [anonymise_story(story, seed=0) for story in training_stories(5, count, seed=0)]
+        if not task["stock"]:
+            return AnswerTrainer(model, stories, recipe, Path(folder))
+        config = SFTConfig(
+            folder,
+            seed=recipe.seed,
+            num_train_epochs=1,
+            per_device_train_batch_size=2,
+            gradient_accumulation_steps=4,
+            learning_rate=recipe.learning_rate,
+            warmup_steps=recipe.warmup_steps,
+            bf16=False,
+            activation_checkpointing=False,
+            save_strategy="no",
+            logging_steps=1,
+            disable_tqdm=True,
+            report_to="none",
+        )
+        data, network = answer_dataset(model, stories, recipe.max_length), trainable_network(model, recipe)
+        trainer = SFTTrainer(network, config, train_dataset=data, processing_class=model.tokenizer)
+        trainer.remove_callback(PrinterCallback)
+        return trainer
+
+    def without_dropout() -> list[float]:
+        trainer = trainer_for(load_model(task["model"]), 8, recipe)
+        for module in trainer.model.modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.p = 0.0
+        trainer.train()
+        return np.log([trainer.state.log_history[0][key] for key in ("loss", "grad_norm")]).tolist()
+
+    recipe = Recipe(task["regime"], epochs=1)
+    with tempfile.TemporaryDirectory() as folder:
+        if task.get("agreement"):
+            return {"values": without_dropout()}
+        model, clock = load_model(task["model"]), StepClock()
+        trainer = trainer_for(model, 8 * (WARM_UP_STEPS + TIMED_STEPS), recipe)
+        trainer.add_callback(clock)
+        trainer.train()
+    seconds = (clock.stopped - clock.started) / TIMED_STEPS
+    length = np.mean([len(ids) - 1 for ids in trainer.train_dataset["input_ids"]])
+    return {"seconds": seconds, **useful.speeds(model, 8 * useful.training(model, length, task["regime"]), seconds)}
+
+
+def deep_grid(task: Task) -> Task:
+    """A 15-hop grid on a random 48-layer GPT-2. It need not flip, so the engine is asked directly."""
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = {"hidden_size": task["width"], "num_attention_heads": task["width"] // 64, "initializer_range": 0.02}
+        save_tiny_model(Path(folder), "gpt2", layers=48, **sizes)
+        model = load_model(folder)
+    (pair,) = [anonymise_pair(pair, seed=0) for pair in generate_pairs("siblings", [15], 1, seed=0) if pair.link == 8]
+    prompts = encode_prompts(model, [pair.original, pair.counterfactual])
+    replaced = np.flatnonzero(np.not_equal(*prompts))
+    layer, position = np.indices((49, len(prompts[0]))).reshape(2, -1)
+    seconds, _ = timed(lambda: fast.logit_diffs(model, Cells(prompts, replaced, 0 * layer, layer, position)))
+    return {"seconds": seconds, "cells": len(layer)}
+
+
+if __name__ == "__main__":
+    serve({w.__name__: w for w in (pick_pair, patching, batched_grid, lens, lens_per_story, finetuning, deep_grid)})
