@@ -21,4 +21,5 @@ rule figures:
         expand(rules.figure.output, figure=FIGURES),
         rules.table1.output,
         rules.table2.output,
+        rules.audit_table.output,
         rules.report.output,

@@ -35,8 +35,9 @@ def measure(
 
 
 def ours(name: str, task: Result) -> Result:
-    """Also timed on PyTorch's stock kernel, since what oneDNN adds depends on the processor."""
-    return measure(name, task) | {"stock_kernel": measure(name, task, HOPDEPTH_ONEDNN="0")}
+    """Where the engine uses oneDNN, it is also timed on the stock kernel that the baselines have."""
+    result = measure(name, task)
+    return result | {"stock_kernel": measure(name, task, HOPDEPTH_ONEDNN="0") if result["onednn"] else result}
 
 
 class Comparisons:

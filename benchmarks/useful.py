@@ -45,4 +45,5 @@ def speeds(model: Model, flops: float, seconds: float) -> dict[str, Any]:
     inputs, weight = (torch.randn(rows, 768, device=model.device) for rows in (2048, 3072))
     multiply = product if uses_onednn(weight) else torch.nn.functional.linear
     product_seconds, _ = timed(lambda: float(multiply(inputs, weight)[0, 0]), budget=1)
-    return {"gflops": flops / seconds / 1e9, "product_gflops": 2 * 2048 * 768 * 3072 / product_seconds / 1e9}
+    plain = 2 * 2048 * 768 * 3072 / product_seconds / 1e9
+    return {"gflops": flops / seconds / 1e9, "product_gflops": plain, "onednn": multiply is product}

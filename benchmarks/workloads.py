@@ -13,6 +13,9 @@ from transformers import PrinterCallback, TrainerCallback
 
 from hopdepth.architecture import Model
 from hopdepth.catalogue import hub_reference
+from hopdepth.family.anonymise import anonymise_pair, anonymise_story
+from hopdepth.family.generate import training_stories
+from hopdepth.family.pairs import generate_pairs
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
@@ -20,9 +23,6 @@ from hopdepth.patching import fast, patch
 from hopdepth.patching.cells import Cells
 from hopdepth.patching.flips import find_flips
 from hopdepth.stories import generate_stories
-from hopdepth.stories.anonymise import anonymise_pair, anonymise_story
-from hopdepth.stories.generate import training_stories
-from hopdepth.stories.pairs import generate_pairs
 from hopdepth.tasks import FAMILY_ANSWERS
 from hopdepth.tiny import save_tiny_model
 from hopdepth.tokens import answer_tokens, encode_prompts
@@ -165,7 +165,7 @@ def finetuning(task: Task) -> Task:
         trainer.add_callback(clock)
         trainer.train()
     seconds = (clock.stopped - clock.started) / TIMED_STEPS
-    length = np.mean([len(ids) - 1 for ids in trainer.train_dataset["input_ids"]])
+    length = float(np.mean([len(ids) - 1 for ids in trainer.train_dataset["input_ids"]]))
     return {"seconds": seconds, **useful.speeds(model, 8 * useful.training(model, length, task["regime"]), seconds)}
 
 
@@ -177,7 +177,7 @@ def deep_grid(task: Task) -> Task:
         model = load_model(folder)
     (pair,) = [anonymise_pair(pair, seed=0) for pair in generate_pairs("siblings", [15], 1, seed=0) if pair.link == 8]
     prompts = encode_prompts(model, [pair.original, pair.counterfactual])
-    replaced = np.flatnonzero(np.not_equal(*prompts))
+    replaced = np.flatnonzero(np.not_equal(prompts[0], prompts[1]))
     layer, position = np.indices((49, len(prompts[0]))).reshape(2, -1)
     seconds, _ = timed(lambda: fast.logit_diffs(model, Cells(prompts, replaced, 0 * layer, layer, position)))
     return {"seconds": seconds, "cells": len(layer)}

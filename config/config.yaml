@@ -2,8 +2,14 @@
 # A preset, or your own file, lists only the keys that it changes. config/README.md explains them all.
 
 seed: 0
-models: [gpt2] # catalogue names (config/models.yaml), Hub ids or folders; NAME@REVISION pins one
+models: [gpt2] # catalogue names (config/models.yaml), Hub ids, folders or adapters; NAME@REVISION; random:NAME
 stand_ins: false # true replaces each catalogue model with a tiny random one
+
+task: # your own stories, in place of the generated ones; see docs/own-task.md
+  file: null
+  train_file: null
+  train_share: 0.5 # of `file`, if nothing else says what to train on
+  candidates: null
 
 stories:
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]

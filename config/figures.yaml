@@ -7,7 +7,7 @@
 #   paper_only    it repeats another figure for other models, so `plots.selection: all` leaves it out
 #   hops          the example's hop count; with any_hops, the longest patched stands in if that one is not
 
-fig01_example_stories: {kind: stories, reads: [generator], title: Example stories}
+fig01_example_stories: {kind: stories, reads: [stories], title: Example stories}
 
 fig02_family_probability: &lens_by_model
   {kind: lens_by_model, reads: [lens], variants: pretrained, measure: p_family,
@@ -76,3 +76,4 @@ figB18_finetuned_residual: &finetuned_residual
 figB19_finetuned_residual: {<<: *finetuned_residual, paper_models: [Pythia], paper_only: true}
 
 training_curves: {kind: training, reads: [training], variants: every, title: Training loss on the answer token}
+story_audit: {kind: audit, reads: [audit], title: Audit of the test stories}

@@ -1,3 +1,4 @@
+import logging
 import runpy
 import sys
 from dataclasses import asdict
@@ -15,12 +16,15 @@ from hopdepth.study.fingerprints import code_digest
 from hopdepth.study.naming import Variant
 from hopdepth.study.plan import Study
 from hopdepth.study.settings import read_overrides
-from hopdepth.study.work import Work
+
+# How users' files were read is said once, and not again by each job on a cluster.
+logging.getLogger("hopdepth").addHandler(logging.StreamHandler())
+logging.getLogger("hopdepth").setLevel("INFO" if workflow.is_main_process else "ERROR")
+logging.getLogger("hopdepth").propagate = False
 
 try:
-    read_overrides(
-        map(Path, workflow.configfiles)
-    )  # for what Snakemake's own reading lets through
+    # For the faults that Snakemake's own reading lets through.
+    read_overrides(map(Path, workflow.configfiles))
     STUDY = Study(config)
     if workflow.is_main_process:
         locks.announce_run()
@@ -28,7 +32,7 @@ try:
             locks.require_records()
 except HopdepthError as error:
     raise WorkflowError(str(error)) from None
-config = STUDY.config
+config = STUDY.config | {"task_reading": STUDY.own_task and STUDY.own_task.reading}
 FIGURES = summaries.figure_specs(STUDY)
 
 
@@ -39,9 +43,30 @@ wildcard_constraints:
     figure=r"\w+",
 
 
+def base_files(wildcards):
+    model = Variant.parse(wildcards.variant).model
+    files = {"manifest": f"results/models/{model}.json"}
+    if STUDY.own_task:
+        # Only for the order: checking again is no reason to run anything again.
+        files["check"] = ancient(f"results/checks/{model}.json")
+    return files
+
+
+def own_records(wildcards):
+    if not STUDY.own_task:
+        raise WorkflowError("This target needs `task.file` in the config.")
+    return STUDY.own_task.content(wildcards.split)
+
+
+def own_files(records):
+    sets = STUDY.own_task.sets if STUDY.own_task else []
+    chosen = [name for name in sets if name.endswith("pairs") == (records == "pairs")]
+    return [f"results/{records}/{name}.jsonl" for name in chosen]
+
+
 def variant_files(wildcards):
     variant = Variant.parse(wildcards.variant)
-    files = {"manifest": f"results/models/{variant.model}.json"}
+    files = base_files(wildcards)
     if variant.finetuned:
         files["finetune"] = f"results/finetunes/{variant}"
     return files
@@ -55,24 +80,26 @@ def on_cluster():
     return workflow.non_local_exec or workflow.remote_exec
 
 
-def work_of(rule, wildcards):
-    return Work(rule, Variant.parse(wildcards.variant), wildcards.get("stories", ""))
+def work_of(kind, wildcards):
+    return STUDY.work(
+        kind, Variant.parse(wildcards.variant), wildcards.get("stories", "")
+    )
 
 
-def threads_for(rule):
+def threads_for(kind):
     def threads(wildcards):
         if on_cluster():
             return config["cluster"]["threads"]
         cores = workflow.resource_settings.cores or 1
-        return sizing.local_threads(STUDY, work_of(rule, wildcards), cores)
+        return sizing.local_threads(STUDY, work_of(kind, wildcards), cores)
 
     return threads
 
 
-def resources_for(rule):
+def resources_for(kind):
     def resource(name):
         return lambda wildcards, attempt: sizing.request(
-            STUDY, work_of(rule, wildcards), attempt
+            STUDY, work_of(kind, wildcards), attempt
         )[name]
 
     # A partition is named only for GPUs, so that a profile's default holds otherwise.

@@ -1,7 +1,7 @@
 # The output is a set of links to results/checkpoints/, so Snakemake can delete it without losing a finetune.
 rule finetune:
     input:
-        manifest=lambda wildcards: variant_files(wildcards)["manifest"],
+        unpack(base_files),
         stories=training_stories,
     output:
         directory("results/finetunes/{variant}"),

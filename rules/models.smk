@@ -42,6 +42,27 @@ rule stand_in:
         "../workflow/scripts/make_stand_in.py"
 
 
+# So that a prompt that is too long, or answers that begin alike, stop a run at its start.
+rule check_task:
+    input:
+        manifest="results/models/{model}.json",
+        stories=own_files("stories"),
+        pairs=own_files("pairs"),
+    output:
+        "results/checks/{model}.json",
+    log:
+        "results/logs/check_task/{model}.log",
+    priority: 3
+    localrule: True
+    conda:
+        "../envs/models.yaml"
+    params:
+        settings={},
+        code=code_digest("check_task", "models"),
+    script:
+        "../workflow/scripts/check_task.py"
+
+
 rule corpus:
     output:
         "results/corpus.json",

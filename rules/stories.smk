@@ -48,3 +48,36 @@ rule anonymise:
         code=code_digest("rename_people", "tables"),
     script:
         "../workflow/scripts/rename_people.py"
+
+
+rule own_records:
+    output:
+        r"results/{records,stories|pairs}/own-file-verbatim-{split,\w+}.jsonl",
+    log:
+        "results/logs/own_records/{records}-{split}.log",
+    priority: 3
+    localrule: True
+    conda:
+        "../envs/tables.yaml"
+    params:
+        settings=own_records,
+        code=code_digest("import_task", "tables"),
+    script:
+        "../workflow/scripts/import_task.py"
+
+
+rule audit:
+    input:
+        stories="results/stories/{stories}.jsonl",
+    output:
+        "results/audit/{stories}.parquet",
+    log:
+        "results/logs/audit/{stories}.log",
+    localrule: True
+    conda:
+        "../envs/tables.yaml"
+    params:
+        settings={},
+        code=code_digest("audit_stories", "tables"),
+    script:
+        "../workflow/scripts/audit_stories.py"

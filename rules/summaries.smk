@@ -73,10 +73,27 @@ rule table2:
         "../workflow/scripts/write_table2.py"
 
 
+rule audit_table:
+    input:
+        summaries.audit_files(STUDY),
+    output:
+        report("results/tables/audit.csv", category="Tables"),
+    log:
+        "results/logs/audit_table.log",
+    localrule: True
+    conda:
+        "../envs/tables.yaml"
+    params:
+        settings={},
+        code=code_digest("write_audit_table", "tables"),
+    script:
+        "../workflow/scripts/write_audit_table.py"
+
+
 rule report:
     input:
         previews=expand(rules.figure.output.preview, figure=FIGURES),
-        tables=[*rules.table1.output, *rules.table2.output],
+        tables=[*rules.table1.output, *rules.table2.output, *rules.audit_table.output],
         results=summaries.all_results(STUDY),
     output:
         "results/report.html",

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from hopdepth.stories.pairs import generate_pairs
+from hopdepth.family.pairs import generate_pairs
 from hopdepth.tasks import FAMILY_ANSWERS
 
-# Blocks, final norm and head, by name.
+# Blocks and final norm, by name.
 _LLAMA = ("model.layers", "model.norm")
 PARTS = {
     "gpt2": ("transformer.h", "transformer.ln_f"),
@@ -45,8 +45,10 @@ def raw_states(model, text):
 @torch.no_grad()
 def lens_probabilities(model, text):
     """[layer, vocabulary]. The last layer is the model's own output."""
-    norm = model.network.get_submodule(PARTS[model.network.config.model_type][1])
+    norm = model.network.get_submodule(PARTS.get(model.network.config.model_type, _LLAMA)[1])
     early = model.network.get_output_embeddings()(norm(raw_states(model, text)[:-1, -1]))
+    if cap := getattr(model.network.config, "final_logit_softcapping", None):
+        early = cap * torch.tanh(early / cap)
     return torch.cat([early, final_logits(model, text)[None]]).double().softmax(-1).cpu().numpy()
 
 
@@ -64,6 +66,19 @@ def assert_lens_is_right(model, stories, table, tolerance):
         assert rows.correct.tolist() == (p.argmax(1) == answer).tolist()
         assert rows.constrained_correct.tolist() == [family[i] == answer for i in p[:, family].argmax(1)]
         assert rows.top_token.tolist() == [model.tokenizer.decode([token]) for token in p.argmax(1)]
+
+
+def patched_difference(model, source, target, layer, position):
+    state = raw_states(model, source)[layer, position]
+    o, c = (final_logits(model, prompt).argmax() for prompt in (source, target))
+
+    def overwrite(_, args):
+        args[0][0, position] = state
+
+    blocks = model.network.get_submodule(PARTS.get(model.network.config.model_type, _LLAMA)[0])
+    with blocks[layer].register_forward_pre_hook(overwrite):
+        logits = final_logits(model, target)
+    return float(logits[o] - logits[c])
 
 
 def flips(model, pair):

@@ -1,9 +1,12 @@
+import shutil
+import sys
+import sysconfig
 from functools import cache
 
 import pytest
 import transformers
 from byhand import ARCHITECTURES
-from running import hopdepth
+from running import copy_checkout, hopdepth, run
 
 from hopdepth.models import load_model
 from hopdepth.tiny import save_tiny_model
@@ -38,3 +41,16 @@ def smoke(tmp_path_factory):
     folder = tmp_path_factory.mktemp("smoke")
     hopdepth(folder, "run", "--preset", "smoke", HF_HUB_OFFLINE="1")
     return folder
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """`hopdepth` from a wheel, in an environment that borrows this one's other packages."""
+    folder = tmp_path_factory.mktemp("installed")
+    run(folder, sys.executable, "-m", "build", "--outdir", folder, copy_checkout(folder / "checkout"))
+    shutil.rmtree(folder / "checkout")
+    run(folder, sys.executable, "-m", "venv", "env")
+    run(folder, "env/bin/pip", "install", "--no-deps", *folder.glob("*.whl"))
+    (site,) = folder.glob("env/lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return folder / "env/bin/hopdepth"

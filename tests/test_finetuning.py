@@ -11,12 +11,12 @@ from trl import SFTConfig, SFTTrainer
 
 from hopdepth import architecture
 from hopdepth.errors import HopdepthError
+from hopdepth.family.generate import training_stories
 from hopdepth.finetuning import train
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.trainer import AnswerTrainer, answer_dataset, trainable_network
 from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
-from hopdepth.stories.generate import training_stories
 
 STORIES = training_stories(5, 16, seed=0)
 REGIMES = ["lora", "full"]

@@ -1,11 +1,13 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import byhand
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from tokenizers.processors import TemplateProcessing
+from transformers import AutoModelForCausalLM
 
 from hopdepth.catalogue import catalogue, hub_reference
 from hopdepth.engine import packed
@@ -149,3 +151,57 @@ def test_prompts_longer_than_a_sliding_window_get_plain_passes(tiny_folder):
     byhand.assert_lens_is_right(model, stories, logit_lens(model, stories), 1e-5)
     source, target, replaced = byhand.flipping_pair(model, hops=4)
     assert patch(model, source, target, [replaced]).equals(patch(model, source, target, [replaced], engine="nnsight"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "fast_length"),
+    [
+        ("mistral", {"sliding_window": 200}, 200),
+        ("mistral", {"sliding_window": 6}, 6),
+        ("qwen3", {"head_dim": 16}, 256),
+        ("olmo2", {}, 256),
+        ("stablelm", {}, 256),
+        ("gemma2", {"head_dim": 8, "attn_logit_softcapping": 0.5, "sliding_window": 6}, 0),
+        ("gemma3_text", {"head_dim": 8, "sliding_window": 100, "sliding_window_pattern": 2}, 100),
+        ("gemma3_text", {"head_dim": 8, "sliding_window": 6, "sliding_window_pattern": 2}, 6),
+    ],
+)
+def test_architectures_outside_the_paper_give_what_eager_transformers_gives(tiny_folder, kind, options, fast_length):
+    model = load_model(folder := tiny_folder(kind, **options))
+    eager = SimpleNamespace(
+        network=AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager").to(model.device),
+        tokenizer=model.tokenizer,
+        device=model.device,
+    )
+    stories = generate_stories([2, 5], 2, seed=0)
+    assert model.fast_length == fast_length and not model.absent_lora_targets
+    byhand.assert_lens_is_right(eager, stories, logit_lens(model, stories), 1e-5)
+    source, target, replaced = byhand.flipping_pair(eager)
+    found = patch(model, source, target, [replaced + 1]).logit_diff[2]
+    assert found == pytest.approx(byhand.patched_difference(eager, source, target, 2, replaced + 1), abs=1e-4)
+
+
+def test_a_random_twin_has_the_models_shape_and_its_own_seeded_weights(tiny_folder):
+    names = [f"{prefix}{tiny_folder(seed=5)}" for prefix in ("", "random:", "random-0:", "random-1:")]
+    trained, twin, again, other = (load_model(name).head.weight for name in names)
+    assert twin.shape == trained.shape and torch.equal(twin, again)
+    assert not torch.equal(twin, trained) and not torch.equal(twin, other)
+
+
+def test_code_that_comes_with_a_model_is_not_run(tiny_folder, tmp_path):
+    folder = shutil.copytree(tiny_folder(), tmp_path / "m")
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Net"}}
+    (folder / "config.json").write_text(json.dumps(own))
+    with pytest.raises(HopdepthError, match="custom code"):
+        load_model(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_start_that_all_candidates_share_moves_into_the_prompt(tiny_gpt2):
+    last = logit_lens(tiny_gpt2, [Story("s", "Amy is", "7", 1, ("3", "7"))]).iloc[-1]
+    p = byhand.final_logits(tiny_gpt2, "Amy is ").softmax(-1)[tiny_gpt2.tokenizer.convert_tokens_to_ids(["3", "7"])]
+    assert [last.p_answer, last.p_family] == pytest.approx([float(p[1]), float(p.sum())], rel=1e-4)
+    assert encode_prompts(tiny_gpt2, ["Amy is"], ["13", "17"]) == encode_prompts(tiny_gpt2, ["Amy is 1"])
+    with pytest.raises(HopdepthError, match="'3' begins with the token ' '"):
+        answer_tokens(tiny_gpt2, ["son", "3"])

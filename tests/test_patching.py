@@ -9,10 +9,10 @@ import torch
 from hopdepth.engine.packed import PackedPass
 from hopdepth.errors import HopdepthError
 from hopdepth.examples import example_tables
+from hopdepth.family.pairs import generate_pairs
 from hopdepth.patching import patch
 from hopdepth.patching.curves import recovery_curves
 from hopdepth.patching.flips import find_flips
-from hopdepth.stories.pairs import generate_pairs
 
 ENGINES = ["fast", "nnsight"]
 
@@ -40,17 +40,10 @@ def test_unfloored_recovery_is_one_at_the_corners_and_zero_before_the_replaced_t
 @pytest.mark.parametrize("engine", ENGINES)
 def test_an_inner_cell_equals_a_hook_on_a_plain_forward_pass(tiny, engine):
     source, target, replaced = byhand.flipping_pair(tiny)
-    state = byhand.raw_states(tiny, source)[2, replaced + 1]
-    o, c = (byhand.final_logits(tiny, prompt).argmax() for prompt in (source, target))
-
-    def overwrite(_, args):
-        args[0][0, replaced + 1] = state
-
-    block = tiny.network.get_submodule(byhand.PARTS[tiny.config.model_type][0])[2]
-    with block.register_forward_pre_hook(overwrite):
-        logits = byhand.final_logits(tiny, target)
     grid = patch(tiny, source, target, [replaced + 1], engine=engine)
-    assert grid.logit_diff[2] == pytest.approx(float(logits[o] - logits[c]), abs=1e-5)
+    assert grid.logit_diff[2] == pytest.approx(
+        byhand.patched_difference(tiny, source, target, 2, replaced + 1), abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("engine", ENGINES)

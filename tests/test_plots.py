@@ -45,7 +45,7 @@ def patching_tables(flipped):
         for site in ("replaced", "final")
         for layer in (0, 1)
     )
-    flips = pd.DataFrame({"hops": 3, "link": [1, 2, 3], "flipped": flipped, "layers": 1})
+    flips = pd.DataFrame({"hops": 3, "link": [1, 2, 3], "flipped": flipped, "layers": 1, "skipped": 0})
     return {"patching": curves[curves.link.isin(flips.link[flips.flipped > 0])], "flips": flips}
 
 
@@ -54,7 +54,7 @@ def test_recovery_keeps_directions_apart_weighs_links_equally_and_names_missing_
     assert data.groupby("source")["mean"].mean().to_dict() == pytest.approx({"original": 0.2, "counterfactual": 0.9})
     assert "n = 5; no flip at link 2 of 3" in text
     dashed, solid = figure.axes[0].lines
-    assert (dashed.get_linestyle(), solid.get_linestyle(), solid.get_color()) == ("--", "-", hop_colour(3))
+    assert (dashed.get_linestyle(), solid.get_linestyle(), solid.get_color()) == ("--", "-", hop_colour(3, {}))
     assert list(solid.get_ydata()) == pytest.approx([0.2, 0.2])
 
 

@@ -1,62 +1,162 @@
+import csv
+import io
 import json
+import logging
 
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hopdepth import text
 from hopdepth.corpus import read_corpus
 from hopdepth.errors import HopdepthError
+from hopdepth.reading.task_files import read_task
 from hopdepth.stories import Story, generate_stories, read_stories
-from hopdepth.tasks import FAMILY_ANSWERS, candidates_of, write_records
+from hopdepth.tasks import FAMILY_ANSWERS, candidates_of, load_stories, write_records
 
-ROW = {"prompt": "Zoë is Al's son. Therefore, Zoë is Al's", "answer": "son", "hops": 1}
-words = st.text(min_size=1).filter(lambda text: text == text.strip() and "\N{RIGHT SINGLE QUOTATION MARK}" not in text)
+HEADER = ["prompt", "answer", "hops"]
+ROWS = [['Zoë\'s cup, "big"; is', "red", 1], ["=A1 $x$ <b> {0}\nis", "None", 2]]
+EXPECTED = [Story(f"story-{n}", *row, ("None", "red")) for n, row in enumerate(ROWS, start=1)]
+CLUTRR = (
+    ",id,story,query,{},task_name,story_edges,edge_types,query_edge\n"
+    "0,a,[Bo] is [Al]'s brother.  [Bo] has a daughter called [Cy]. ,\"('Al', 'Cy')\",{},task_1.2,"
+    '"[(0, 1), (1, 2)]","[\'brother\', \'daughter\']","(0, 2)"\n'
+    "1,b,[Di] wed [Ed],\"('Di', 'Ed')\",{},task_1.10,,,\n"
+)
+
+
+def delimited(rows, delimiter=",", newline="\n"):
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter, lineterminator=newline).writerows(rows)
+    return out.getvalue()
+
+
+def read(folder, content, name="task.csv", **options):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_stories(folder / name, **options)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "windows-1252"]),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([[], [["My task, with prompt and answer"], []]]),
+    st.sampled_from([HEADER, [" Prompt", "ANSWER ", "Difficulty"]]),
+    st.booleans(),
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path_factory, encoding, mark, newline, title, header, untidy):
+    rows = ROWS
+    if untidy:
+        rows = [[f" {p} ".replace("'", "\N{RIGHT SINGLE QUOTATION MARK}"), f"{a} ", f"{h}.0", ""] for p, a, h in ROWS]
+        rows = [[], rows[0], ["", "", ""], rows[1], []]
+    content = delimited([*title, header, *rows], mark, newline).encode(encoding)
+    assert read(tmp_path_factory.getbasetemp(), content) == EXPECTED
+
+
+def test_jsonl_json_and_parquet_read_like_csv(tmp_path):
+    table = pd.DataFrame(ROWS, columns=HEADER)
+    assert read(tmp_path, table.to_parquet(), "t.parquet") == EXPECTED
+    assert read(tmp_path, table.to_json(orient="records", lines=True).encode("utf-16"), "t.jsonl") == EXPECTED
+    assert read(tmp_path, table.to_json(orient="records", indent=2), "t.json") == EXPECTED
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)
-@given(words, words, st.integers(0, 99))
-def test_any_story_survives_writing_and_reading(tmp_path_factory, prompt, answer, hops):
+@given(st.text(), st.text(), st.integers(0, 15))
+def test_what_is_written_is_loaded_back_exactly(tmp_path_factory, prompt, answer, hops):
     path = tmp_path_factory.getbasetemp() / "round-trip.jsonl"
-    stories = [Story("a", prompt, answer, hops, (answer,), {"note": prompt}), *generate_stories([3], 1, seed=hops)]
-    write_records(path, stories)
+    write_records(path, stories := [Story("a", prompt, answer, hops, (answer,), {"note": prompt})])
+    assert load_stories(path) == stories
+    write_records(path, stories := generate_stories(max(hops, 2), 2, seed=hops))
     assert read_stories(path) == stories
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n\r\n"])
-def test_encodings_line_ends_and_stray_spaces_change_nothing(tmp_path, encoding, newline):
-    rows = [ROW, {"prompt": ROW["prompt"] + " ", "answer": " son", "hops": "1"}]
-    (tmp_path / "s.jsonl").write_bytes(newline.join(json.dumps(r, ensure_ascii=False) for r in rows).encode(encoding))
-    assert read_stories(tmp_path / "s.jsonl") == [Story(f"story-{n}", ROW["prompt"], "son", 1) for n in (1, 2)]
+def test_the_encoding_and_header_row_are_named(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    read(tmp_path, delimited([["Title"], HEADER, *ROWS], ";").encode("windows-1252"))
+    assert "read as windows-1252" in caplog.text and "header is line 2, and cells are separated by semi" in caplog.text
 
 
 @pytest.mark.parametrize(
-    ("second_line", "message"),
+    ("content", "message"),
     [
-        ("{", "line 2: not JSON"),
-        ("[1]", "line 2: each line must be one JSON object"),
-        ('{"prompt": "x", "hops": 2}', "line 2: `answer` is missing"),
-        (json.dumps(ROW | {"hops": 2.5}), "line 2: `hops` must be a whole number"),
-        (json.dumps(ROW | {"hops": True}), "line 2: `hops` must be a whole number"),
-        (json.dumps(ROW | {"prompt": " "}), "line 2: `prompt` must be some text"),
-        (json.dumps(ROW | {"id": "story-1"}), "line 2: the id 'story-1' is used twice"),
-        (json.dumps(ROW | {"format_version": 99}), "line 2 has format version 99"),
+        ("prompt,answer,hops\nA, B is,red,1\n", "line 2: 4 cells under a header of 3"),
+        ('prompt,answer,hops\nA,red,1\n"B is,red,1\nC,red,1\n', "line 3: a quote is misplaced"),
+        ("prompt,answer,hops\nA,red,1\nB,red\n", "line 3: `hops` is empty or missing"),
+        ("prompt,answer,hops\nA,red,2.5\n", "line 2: `hops` must be a whole number"),
+        ("prompt;answer;hops\nA;red;1.000\n", "line 2: `hops` must be a whole number"),
+        ("prompt,answer,hops\nA,red,1\nB,Red,1\n", "line 3: the answer 'Red' is 'red' elsewhere"),
+        ("prompt,answer,hops,difficulty\nA,red,1,2\n", "`hops` is given twice"),
+        ("id,prompt,answer,hops\n1,A,red,1\n1,B,blue,1\n", "line 3: the id '1' is used twice"),
+        ("prompt,answer,hops,candidates\nA,red,1,blue|green\n", "line 2: the answer 'red' is not among"),
+        ("question,reply\nA,red\n", "no header with the columns prompt, answer and hops"),
+        ("prompt,answer,hops\n", "holds no stories"),
+        ("prompt,answer,hops\nZoë,a,1\n".encode() + "Zoë,b,1\n".encode("cp1252"), "line 3: the encoding is mixed"),
+        (b"PK\x03\x04 a workbook", "is a workbook"),
+        (b"PAR1 cut short", "damaged Parquet"),
+        ('{"prompt": "A", "answer": "a", "hops": 1}\n{', "line 2: not JSON"),
+        ('{"prompt": "A", "answer": "a", "answer": "b", "hops": 1}', "line 1: `answer` is given twice"),
+        ('{"prompt": "A", "answer": true, "hops": 1}', "line 1: `answer` must be text or a number"),
+        ('{"prompt": "A", "answer": "a", "hops": 1, "format_version": 9}', "line 1 has format version 9"),
+        (CLUTRR.format("target", "3", "4"), "line 2: `target` is 3, and no `target_text`"),
     ],
 )
-def test_a_broken_row_is_refused_with_its_line(tmp_path, second_line, message):
-    (tmp_path / "s.jsonl").write_text(f"{json.dumps(ROW)}\n{second_line}\n")
-    with pytest.raises(HopdepthError, match=message):
-        read_stories(tmp_path / "s.jsonl")
+def test_what_is_broken_or_ambiguous_is_refused_with_file_row_and_cause(tmp_path, content, message):
+    with pytest.raises(HopdepthError, match=f"task.csv.*{message}"):
+        read(tmp_path, content)
 
 
-def test_candidates_are_never_guessed():
-    assert candidates_of([Story("a", "x", "son", 2)]) == FAMILY_ANSWERS
-    assert candidates_of([Story("a", "x", "red", 2, ("red", "blue"))]) == ("red", "blue")
-    with pytest.raises(HopdepthError, match="'neice'"):
-        candidates_of([Story("a", "x", "son", 2), Story("b", "x", "neice", 2)])
-    with pytest.raises(HopdepthError, match="not among"):
-        candidates_of([Story("a", "x", "green", 2, ("red", "blue"))])
+def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "LARGEST_FILE_MB", 1)
+    with pytest.raises(HopdepthError, match="has 2 MB, and the limit is 1"):
+        read(tmp_path, bytes(2_000_000))
+
+
+@pytest.mark.parametrize("listed", ["3|5|7", "3, 5, 7", "[3, 5, 7]", "['3', '5', '7']", [3, 5, 7.0]])
+def test_candidates_in_any_spelling_and_on_the_first_row_alone(tmp_path, listed):
+    rows = [{"prompt": "A", "answer": 5, "hops": 1, "candidates": listed}, {"prompt": "B", "answer": "7", "hops": 1}]
+    stories = read(tmp_path, "\n".join(map(json.dumps, rows)))
+    assert [(story.answer, story.candidates) for story in stories] == [(a, ("3", "5", "7")) for a in "57"]
+
+
+def test_relations_get_the_14_candidates_and_a_stray_answer_among_them_is_not_guessed_at(tmp_path):
+    content = "prompt,answer,hops\nA,Son,2\nB,neice,2\n"
+    assert [(s.answer, s.candidates) for s in read(tmp_path, content)] == [
+        (a, FAMILY_ANSWERS) for a in ("son", "niece")
+    ]
+    with pytest.raises(HopdepthError, match="story-3 has the answer 'uncel'"):
+        candidates_of(read(tmp_path, content + "C,uncel,2\n"))
+
+
+@pytest.mark.parametrize("targets", [("target", "neice", "wife"), ("target,target_text", "9,neice", "4,wife")])
+def test_both_clutrr_layouts_are_read_and_other_answers_are_left_out_aloud(tmp_path, caplog, targets):
+    (story,) = read(tmp_path, CLUTRR.format(*targets))
+    assert story.prompt == "Bo is Al's brother. Bo has a daughter called Cy. Therefore, Cy is Al's"
+    assert (story.id, story.answer, story.hops, story.candidates) == ("a", "niece", 2, FAMILY_ANSWERS)
+    assert story.details == {"facts": [["0", "1", "brother"], ["1", "2", "daughter"]], "query": ["0", "2"]}
+    assert "left out 1 of 2 rows" in caplog.text and "(1 wife)" in caplog.text
+
+
+def test_a_task_is_divided_without_losing_a_story_or_testing_on_a_trained_prompt(tmp_path):
+    rows = [[f"P{n % 20}", "ab"[n % 2], n % 2, f"Q{n}"] for n in range(30)]
+    (path := tmp_path / "t.csv").write_text(delimited([[*HEADER, "counterfactual"], *rows]))
+    task = read_task(path, None, None, 0.3, seed=0)
+    assert len(task.train) + len(task.test) == 30 and [pair.id for pair in task.pairs] == [s.id for s in task.test]
+    trained = {story.prompt for story in task.train}
+    assert len(trained) == 6 and not trained & {story.prompt for story in task.test}
+    assert not read_task(path, None, None, 0, seed=0).train
+
+
+def test_a_split_column_or_a_training_file_says_what_to_train_on(tmp_path, caplog):
+    (path := tmp_path / "t.csv").write_text("prompt,answer,hops,split\nA,a,1,Train\nB,b,1,test\nC,b,1,test\n")
+    (more := tmp_path / "more.csv").write_text("prompt,answer,hops\nC,b,1\n")
+    task = read_task(path, more, None, 0.5, seed=0)
+    assert [[story.prompt for story in part] for part in (task.train, task.test)] == [["A", "C"], ["B", "C"]]
+    assert "1 test prompt(s) are also among the training stories" in caplog.text
+    path.write_text(path.read_text() + "D,a,1,dev\n")
+    with pytest.raises(HopdepthError, match="story-4: `split` must be train or test, not 'dev'"):
+        read_task(path, None, None, 0.5, seed=0)
 
 
 def test_a_corpus_is_the_same_from_a_raw_file_and_from_the_hubs_layout(tmp_path):

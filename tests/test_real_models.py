@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from hopdepth.errors import HopdepthError
+from hopdepth.family.pairs import generate_pairs
 from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
 from hopdepth.patching import patch
 from hopdepth.patching.flips import find_flips
 from hopdepth.sources import locate
 from hopdepth.stories import generate_stories
-from hopdepth.stories.pairs import generate_pairs
 from hopdepth.tasks import FAMILY_ANSWERS
 from hopdepth.tokens import answer_tokens
 

@@ -11,7 +11,6 @@ from hopdepth.study import locks
 from hopdepth.study.naming import Variant
 from hopdepth.study.plan import Study
 from hopdepth.study.resources import local_threads, request
-from hopdepth.study.work import Work
 
 MODELS = ["gpt2", "gpt2-xl", "qwen2.5-7b", "phi-4"]
 GPUS = [{"memory_gb": 80, "partition": "big"}, {"memory_gb": 16, "model": "t4"}, {"memory_gb": 34}]
@@ -19,13 +18,13 @@ STUDY = Study({"models": MODELS, "finetune": {"models": "all"}, "cluster": {"gpu
 
 
 def lens(name):
-    return Work("lens", Variant(f"{name}@main"), "family-clutrr-named-test")
+    return STUDY.work("lens", Variant(f"{name}@main"), "family-clutrr-named-test")
 
 
 def test_memory_follows_the_models_size_and_the_jobs_kind():
     asked = [request(STUDY, lens(name), 1)["mem_mb"] for name in MODELS]
     assert asked == sorted(set(asked)) and asked[-1] > 14 * 4 * 1000
-    lora, full = (request(STUDY, Work("finetune", variant), 1) for variant in STUDY.finetunes("gpt2-xl@main"))
+    lora, full = (request(STUDY, STUDY.work("finetune", variant), 1) for variant in STUDY.finetunes("gpt2-xl@main"))
     assert asked[1] < lora["mem_mb"] < 1.5 * 16 * 1000 < full["mem_mb"] and lora["runtime"] < full["runtime"]
 
 

@@ -3,7 +3,7 @@ import sys
 import tomllib
 
 import pytest
-from running import ROOT, run
+from running import ROOT, hopdepth, run
 
 from hopdepth.errors import HopdepthError
 from hopdepth.study.estimate import job_counts
@@ -80,7 +80,7 @@ def test_the_paper_preset_plans_all_26_figures_29_models_and_32_finetunes():
 def test_the_smaller_presets_plan_every_kind_of_figure(name):
     assert {spec["kind"] for spec in figure_specs(preset(name)).values()} == {
         *("stories", "lens_by_model", "lens_by_hops", "recovery", "patching_grid"),
-        *("lens_grid", "attention", "residual", "training"),
+        *("lens_grid", "attention", "residual", "training", "audit"),
     }
 
 
@@ -102,8 +102,26 @@ def test_the_conda_environments_and_constraints_have_the_packages_exact_pins():
 
 def test_stories_statistics_plots_and_planning_import_no_torch(tmp_path):
     code = """if True:
-        import importlib, pkgutil, sys, hopdepth.plots, hopdepth.stories.pairs, hopdepth.study.estimate
+        import importlib, pkgutil, sys, hopdepth.plots, hopdepth.family.pairs, hopdepth.study.estimate
         for module in pkgutil.iter_modules(hopdepth.plots.__path__):
             importlib.import_module(f"hopdepth.plots.{module.name}")
         print("torch" in sys.modules)"""
     assert run(tmp_path, sys.executable, "-c", code).stdout.strip().endswith("False")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "windows-1252"])
+def test_a_config_as_an_editor_saves_it_reads_like_a_clean_one(tmp_path, encoding):
+    text = "# Zoë's run\r\nModels: [\u2018gpt2-xl\u2019]\r\n\r\nPlots:\r\n  Formats : [PNG, ' svg']  \r\n"
+    (tmp_path / "c.yaml").write_bytes(text.encode(encoding))
+    clean = {"models": ["gpt2-xl"], "plots": {"formats": ["png", "svg"]}}
+    assert validated(read_overrides([tmp_path / "c.yaml"])) == validated(clean)
+
+
+def test_every_line_of_the_init_template_is_valid_when_uncommented(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hopdepth(tmp_path, "init", ".")
+    config = tmp_path / "config.yaml"
+    assert read_overrides([config]) == {}
+    config.write_text(re.sub(r"^# (\w+: )", r"\1", config.read_text(), flags=re.MULTILINE))
+    assert validated(read_overrides([config]))["task"]["file"] == "task.csv"
+    assert "exists already" in hopdepth(tmp_path, "init", ".", check=False).stdout

@@ -1,18 +1,20 @@
 import re
 from collections import Counter
+from itertools import pairwise
 
 import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kinship import entailed
 
+from hopdepth.audit.facts import puzzle_of
+from hopdepth.audit.solver import judge
 from hopdepth.errors import HopdepthError
+from hopdepth.family.anonymise import anonymise_pair, anonymise_story
+from hopdepth.family.generate import training_stories
+from hopdepth.family.pairs import generate_pairs
 from hopdepth.stories import generate_stories
-from hopdepth.stories.anonymise import anonymise_pair, anonymise_story
-from hopdepth.stories.generate import training_stories
-from hopdepth.stories.pairs import generate_pairs
 from hopdepth.tasks import FAMILY_ANSWERS
 
 quick = settings(max_examples=20, derandomize=True, deadline=None)
@@ -72,21 +74,6 @@ def test_training_sets_are_even_over_hops():
 
 
 @pytest.mark.parametrize(
-    ("chain", "answer", "follows"),
-    [
-        ("A son B sister C", "daughter", True),
-        ("A son B aunt C", "sister", False),  # or the spouse's sister
-        ("A father B brother C wife D", "aunt", True),  # by marriage
-        ("A uncle B brother C", "uncle", False),  # or the father
-        ("A wife B brother C", "brother", False),
-        ("A father B son C father D", "father", False),  # two fathers
-    ],
-)
-def test_the_oracle_on_cases_worked_by_hand(chain, answer, follows):
-    assert entailed(chain.split()[::2], chain.split()[1::2], answer) == follows
-
-
-@pytest.mark.parametrize(
     ("hops", "published", "path"),
     [
         (2, (27, 21, 0, 77), 2.0),
@@ -105,8 +92,8 @@ def test_statistics_are_near_the_published_generators(hops, published, path):
                 np.mean([word in ("brother", "sister") for word in words]),
                 story.answer in ("uncle", "aunt", "nephew", "niece"),
                 len(set(people)) <= hops,
-                entailed(people, words, story.answer),
-                nx.shortest_path_length(nx.Graph(zip(people, people[1:], strict=False)), people[0], people[-1]),
+                judge(puzzle_of(story), story.answer) == "entailed",
+                nx.shortest_path_length(nx.Graph(pairwise(people)), people[0], people[-1]),
             ]
         )
     *shares, shortest = np.mean(rows, axis=0)

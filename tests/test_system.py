@@ -4,8 +4,6 @@ import random
 import shutil
 import signal
 import subprocess
-import sys
-import sysconfig
 import time
 from contextlib import suppress
 
@@ -101,19 +99,6 @@ def test_the_between_workflow_cache_is_opt_in_and_serves_each_finetune_its_own(t
     assert finetune("third")[0]
     assert finetune("second", "--cache", "--config", "finetune={lora_rank: 4}")[1] != weights
     assert (tmp_path / "first" / LORA / "adapter_model.safetensors").read_bytes() == weights
-
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """`hopdepth` from a wheel, in an environment that borrows this one's other packages."""
-    folder = tmp_path_factory.mktemp("installed")
-    run(folder, sys.executable, "-m", "build", "--outdir", folder, copy_checkout(folder / "checkout"))
-    shutil.rmtree(folder / "checkout")
-    run(folder, sys.executable, "-m", "venv", "env")
-    run(folder, "env/bin/pip", "install", "--no-deps", *folder.glob("*.whl"))
-    (site,) = folder.glob("env/lib/*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    return folder / "env/bin/hopdepth"
 
 
 def test_an_installed_wheel_does_the_same_job_in_any_folder(installed, smoke, tmp_path):

@@ -35,6 +35,7 @@ class Model:
     revision: str | None = None
     chunk_rows: int = 2048  # how many tokens the fast engine takes at once
     fast_length: int = 0  # the longest prompt that the fast engine may take; 0 if it declined the model
+    declined: str | None = None  # and why
 
     def __post_init__(self) -> None:
         parts = dict(self.network.base_model.named_modules())
@@ -78,6 +79,12 @@ class Model:
     @property
     def lora_targets(self) -> list[str]:
         return _LORA_TARGETS.get(self.config.model_type, ["q_proj", "k_proj", "v_proj", "o_proj"])
+
+    @property
+    def absent_lora_targets(self) -> list[str]:
+        """PEFT passes over a target that matches nothing, so long as another one matches."""
+        present = [{name.rpartition(".")[2] for name, _ in block.named_modules()} for block in self.blocks]
+        return [target for target in self.lora_targets if not all(target in names for names in present)]
 
     def logits(self, states: Tensor) -> Tensor:
         """Read raw residual states through the final norm and the head."""

@@ -1,5 +1,7 @@
 """Attention paid to one token."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import torch
@@ -11,9 +13,9 @@ from hopdepth.tokens import encode_prompts, token_texts
 
 
 @torch.no_grad()
-def attention_to(model: Model, prompt: str, key_position: int) -> pd.DataFrame:
+def attention_to(model: Model, prompt: str, key_position: int, candidates: Sequence[str] = ()) -> pd.DataFrame:
     """Mean weight over heads from each query token to one key. Layer l is the block that gives state l."""
-    (tokens,) = encode_prompts(model, [prompt])
+    (tokens,) = encode_prompts(model, [prompt], candidates)
     with attention_implementation(model, "eager"):  # the others return no weights, and no error
         output = model.network.base_model(
             torch.tensor([tokens], device=model.device), output_attentions=True, use_cache=False

@@ -1,12 +1,18 @@
 """The `hopdepth` command."""
 
 import argparse
+import gc
+import itertools
+import json
+import logging
 import os
 import sys
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from hopdepth.errors import HopdepthError, suggest
+from hopdepth.files import digest, write_text
 from hopdepth.locations import WORKFLOW
 
 PRESETS = ("default", "smoke", "cpu", "paper")
@@ -18,10 +24,15 @@ def main(argv: list[str] | None = None) -> None:
     args, rest = parser.parse_known_args(argv)
     if rest and args.command is not _run:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    logger = logging.getLogger("hopdepth")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
     try:
         args.command(args, rest)
     except HopdepthError as error:
         sys.exit(f"Error: {error}")
+    except (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -57,6 +68,30 @@ def _parser() -> argparse.ArgumentParser:
 
     estimate = commands.add_parser("estimate", parents=[configured], help="say what a run will need")
     estimate.set_defaults(command=_estimate)
+
+    init = commands.add_parser("init", help="start a study folder, with a commented config to edit")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    init.set_defaults(command=_init)
+
+    audit = commands.add_parser("audit", help="check a story file's labels and shortcuts")
+    audit.add_argument("file", metavar="FILE")
+    audit.add_argument("--json", action="store_true", help="a label for each story, in place of the summary")
+    audit.set_defaults(command=_audit)
+
+    loading = argparse.ArgumentParser(add_help=False)
+    loading.add_argument("--task", metavar="FILE", help="a story file, whose candidate answers are to be used")
+    loading.add_argument("--allow-pickle", action="store_true", help="read weights from a .bin file")
+
+    check = commands.add_parser("check", parents=[loading], help="say whether a model can be analysed")
+    check.add_argument("model", metavar="MODEL")
+    check.set_defaults(command=_check)
+
+    explain = commands.add_parser("explain", parents=[loading], help="draw one prompt's lens and patching grid")
+    explain.add_argument("prompt", metavar="PROMPT")
+    explain.add_argument("other", nargs="?", metavar="SECOND", help="the prompt with one token replaced")
+    explain.add_argument("--model", required=True)
+    explain.add_argument("-o", "--output", type=Path, help="a .png, .pdf or .svg file (default: explain.png)")
+    explain.set_defaults(command=_explain)
     return parser
 
 
@@ -71,8 +106,12 @@ def _run(args: argparse.Namespace, rest: list[str]) -> None:
     from hopdepth.study.locks import clear_abandoned_lock, forget_runs
     from hopdepth.study.settings import read_overrides
 
-    files = _config_files(args)
-    read_overrides(files)  # Snakemake's own complaints about a file name no cause
+    # Snakemake reads only clean UTF-8, and its complaints name no cause, so it gets the settings as read here.
+    files = []
+    if overrides := read_overrides(_config_files(args)):
+        text = json.dumps(overrides, default=str)
+        files.append(Path(".snakemake/hopdepth/configs", f"{digest(text)}.json"))
+        write_text(files[0], text)
     if "--unlock" in rest:
         forget_runs()
     else:
@@ -94,3 +133,56 @@ def _estimate(args: argparse.Namespace, _: list[str]) -> None:
     from hopdepth.study.settings import read_overrides
 
     print(estimate(Study(read_overrides(_config_files(args)))))
+
+
+def _init(args: argparse.Namespace, _: list[str]) -> None:
+    config = args.folder / _FOLDER_CONFIG
+    if config.exists():
+        raise HopdepthError(f"{config} exists already, and was left as it is.")
+    write_text(config, (WORKFLOW / "config" / "template.yaml").read_text(encoding="utf-8"))
+    print(f"Edit {config}, then run `hopdepth run` in that folder.")
+
+
+def _audit(args: argparse.Namespace, _: list[str]) -> None:
+    from hopdepth.audit.summary import audit_stories, describe
+    from hopdepth.reading.stories import read_stories
+
+    audited = audit_stories(read_stories(args.file))
+    records = audited[["id", "hops", "answer", "label"]].to_dict("records")
+    print(json.dumps(records, indent=1) if args.json else describe(audited))
+
+
+def _load(args: argparse.Namespace) -> tuple[Any, tuple[str, ...]]:
+    """The model, and the candidates of --task if there is one."""
+    from hopdepth.reading.stories import read_stories
+    from hopdepth.tasks import candidates_of
+
+    candidates = candidates_of(read_stories(args.task)) if args.task else ()
+    gc.disable()  # the imports take half as long, and the command ends soon after
+    from hopdepth.models import load_model
+
+    model = load_model(args.model, answers=candidates, allow_pickle=args.allow_pickle)
+    gc.freeze()
+    gc.enable()
+    return model, candidates
+
+
+def _check(args: argparse.Namespace, _: list[str]) -> None:
+    model, candidates = _load(args)
+    from hopdepth.inspection import describe
+    from hopdepth.tasks import FAMILY_ANSWERS
+
+    print(describe(model, candidates or FAMILY_ANSWERS))
+
+
+def _explain(args: argparse.Namespace, _: list[str]) -> None:
+    # A name of our own choosing must not replace an earlier picture.
+    names = (Path(f"explain{f'-{number}' if number > 1 else ''}.png") for number in itertools.count(1))
+    output = args.output or next(name for name in names if not name.exists())
+    if output.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise HopdepthError(f"The output must end in .png, .pdf or .svg, which {output} does not.")
+    model, candidates = _load(args)
+    from hopdepth.explain import explain
+
+    explain(model, args.prompt, args.other, output, candidates)
+    print(output)

@@ -37,7 +37,7 @@ def _tables(model: Model, pair: Pair, replaced: int, engine: str) -> list[pd.Dat
     }
     grids, lenses, attention = [], [], []
     for side, (prompt, other) in sides.items():
-        grids.append(patch(model, prompt, other, engine=engine).assign(source=side))
-        lenses.append(lens_grid(model, prompt).assign(prompt=side))
-        attention.append(attention_to(model, prompt, replaced).assign(prompt=side))
+        grids.append(patch(model, prompt, other, engine=engine, candidates=pair.candidates).assign(source=side))
+        lenses.append(lens_grid(model, prompt, pair.candidates).assign(prompt=side))
+        attention.append(attention_to(model, prompt, replaced, pair.candidates).assign(prompt=side))
     return [pd.concat(tables, ignore_index=True).assign(**about) for tables in (grids, lenses, attention)]

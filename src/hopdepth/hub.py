@@ -9,18 +9,18 @@ from huggingface_hub import errors, hf_hub_download, snapshot_download, try_to_l
 from hopdepth.errors import HopdepthError
 from hopdepth.files import is_full_disk
 
-_MODEL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.safetensors"]
+_MODEL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
-def download_model(hub_id: str, revision: str, *, allow_pickle: bool = False) -> Path:
+def download_model(hub_id: str, revision: str, *, allow_pickle: bool = False, weights: bool = True) -> Path:
     """The cached folder of a model. Its name is the commit that `revision` stands for."""
 
     def snapshot(patterns: list[str]) -> Path:
         with _explained(f"the model {hub_id} (revision {revision})", hub_id):
             return Path(snapshot_download(hub_id, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
 
-    folder = snapshot(_MODEL_FILES)
-    if allow_pickle and not any(folder.glob("*.safetensors")):
+    folder = snapshot([*_MODEL_FILES, "*.safetensors"] if weights else _MODEL_FILES)
+    if weights and allow_pickle and not any(folder.glob("*.safetensors")):
         return snapshot(["pytorch_model*.bin", "adapter_model.bin"])
     return folder
 

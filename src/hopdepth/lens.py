@@ -13,7 +13,7 @@ from hopdepth.engine.chunks import in_chunks
 from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.pack import pack_prompts
 from hopdepth.engine.plain import states_and_logits
-from hopdepth.engine.states import layer_states
+from hopdepth.engine.states import final_token_states, layer_states
 from hopdepth.tasks import Story, candidates_of
 from hopdepth.tokens import Tokens, answer_tokens, encode_prompts, token_texts
 
@@ -34,9 +34,9 @@ def lens_and_residual(model: Model, stories: Sequence[Story]) -> tuple[pd.DataFr
 
 
 @torch.no_grad()
-def lens_grid(model: Model, prompt: str) -> pd.DataFrame:
+def lens_grid(model: Model, prompt: str, candidates: Sequence[str] = ()) -> pd.DataFrame:
     """The top token and its probability at every layer and position of one prompt."""
-    (tokens,) = encode_prompts(model, [prompt])
+    (tokens,) = encode_prompts(model, [prompt], candidates)
     tables = []
     with fast_kernels(model.network):
         for layer, states in enumerate(states_and_logits(model, tokens)[0]):
@@ -54,8 +54,8 @@ def lens_grid(model: Model, prompt: str) -> pd.DataFrame:
 
 @torch.no_grad()
 def _sweep(model: Model, stories: Sequence[Story], with_residual: bool) -> pd.DataFrame:
-    prompts = encode_prompts(model, [story.prompt for story in stories])
-    token_of = answer_tokens(model, candidates_of(stories))
+    words = candidates_of(stories)
+    prompts, token_of = encode_prompts(model, [story.prompt for story in stories], words), answer_tokens(model, words)
     candidates = torch.tensor(list(token_of.values()), device=model.device)
     lengths = np.fromiter(map(len, prompts), int)
     order = np.argsort(lengths, kind="stable")
@@ -84,14 +84,15 @@ def _sweep(model: Model, stories: Sequence[Story], with_residual: bool) -> pd.Da
 def _measure(model: Model, prompts: list[Tokens], answers: Tensor, candidates: Tensor, with_residual: bool) -> Tensor:
     """[prompt, layer, column]"""
     pack = pack_prompts(prompts)
+    if not with_residual:
+        layers = [_read_out(model.logits(states), answers, candidates) for states in final_token_states(model, pack)]
+        return torch.stack(layers, dim=1)
     final = torch.as_tensor(pack.final_rows, device=model.device)
     block_measures = residual.ResidualMeasures(pack, model.device)
     layers, before = [], None
     for states in layer_states(model, pack):
         values = _read_out(model.logits(states[final]), answers, candidates)
-        if with_residual:
-            values = torch.cat([values, block_measures(states if before is None else before, states)], dim=1)
-        layers.append(values)
+        layers.append(torch.cat([values, block_measures(states if before is None else before, states)], dim=1))
         before = states
     return torch.stack(layers, dim=1)
 

@@ -23,8 +23,8 @@ def load_model(
 ) -> Model:
     """Load and check a catalogue name, a Hub id (either may end in `@revision`), a folder or a PEFT adapter.
 
-    The `answers` must begin with different tokens. `device` is CUDA where present. `memory_mb` is the budget
-    for activations.
+    `random:NAME` is NAME with random weights. The `answers` must begin with different tokens. `device` is CUDA
+    where present. `memory_mb` is the budget for activations.
     """
     weights, *adapters = locate(str(name), allow_pickle=allow_pickle)
     model = load_folder(
@@ -32,6 +32,7 @@ def load_model(
         weights.folder,
         adapters=[adapter.folder for adapter in adapters],
         revision=weights.commit,
+        random_seed=weights.random_seed,
         dtype=dtype,
         device=device,
         memory_mb=memory_mb,

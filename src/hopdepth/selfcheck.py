@@ -38,7 +38,8 @@ def check(model: Model) -> None:
     try:
         _prove_fast_engine(model, tokens[: model.plain_attention_length])
     except Exception as error:  # An unknown architecture can fail in any way, and the answer is the same.
-        log.warning("The fast engine declines %s (%s); plain passes and nnsight take over.", model.name, error)
+        model.declined = str(error) if isinstance(error, Unsupported) else f"it fails with {error!r}"
+        log.warning("The fast engine declines %s (%s); plain passes and nnsight take over.", model.name, model.declined)
     else:
         model.fast_length = model.plain_attention_length
 

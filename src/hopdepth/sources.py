@@ -1,6 +1,7 @@
 """Where a model's files come from: the Hub or a folder, and for an adapter, its base model's too."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,13 @@ class Source:
     folder: Path
     hub_id: str | None = None
     commit: str | None = None
+    random_seed: int | None = None  # if set, only the configuration and the tokenizer are used
+
+
+def twin_of(name: str) -> tuple[str, int | None]:
+    """`random:NAME` and `random-SEED:NAME` are NAME with fresh random weights. Gives NAME, and the seed."""
+    twin = re.fullmatch(r"random(?:-([0-9]{1,9}))?:(.+)", name)
+    return (twin[2], int(twin[1] or 0)) if twin else (name, None)
 
 
 def local_folder(name: str) -> Path | None:
@@ -31,13 +39,15 @@ def locate(name: str, *, allow_pickle: bool = False) -> list[Source]:
     while wanted is not None:
         if len(sources) > _MOST_ADAPTERS:
             raise HopdepthError(f"The adapter {name} is its own base model. Correct its adapter_config.json.")
+        wanted, seed = twin_of(wanted)
         if folder := local_folder(wanted):
-            sources.insert(0, Source(folder))
+            sources.insert(0, Source(folder, random_seed=seed))
         else:
             hub_id, revision = hub_reference(wanted)
-            folder = download_model(hub_id, revision, allow_pickle=allow_pickle)
-            sources.insert(0, Source(folder, hub_id, commit=folder.name))
-        wanted = base_of(folder)
+            folder = download_model(hub_id, revision, allow_pickle=allow_pickle, weights=seed is None)
+            sources.insert(0, Source(folder, hub_id, folder.name, seed))
+        if (wanted := base_of(folder)) and seed is not None:
+            raise HopdepthError(f"{name} is an adapter, which has no random twin. Use random:{wanted}.")
     return sources
 
 
@@ -52,4 +62,5 @@ def base_of(folder: Path) -> str | None:
         raise HopdepthError(f"{path} is not JSON: {error}") from error
     if not (base := config.get("base_model_name_or_path")):
         raise HopdepthError(f"{path} does not name its base model in `base_model_name_or_path`.")
-    return f"{base}@{config['revision']}" if config.get("revision") and not local_folder(base) else base
+    on_hub = not local_folder(twin_of(base)[0])
+    return f"{base}@{config['revision']}" if config.get("revision") and on_hub else base

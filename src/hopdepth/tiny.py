@@ -7,8 +7,8 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from hopdepth.stories.names import NAMES
-from hopdepth.stories.relations import RELATION
+from hopdepth.family.names import NAMES
+from hopdepth.family.relations import RELATION
 
 _END = "<|endoftext|>"
 _OTHER_WORDS = ["It", "is", "a", "the", "The", "of", "has", "called", "named", "who", "Therefore", "Person"]

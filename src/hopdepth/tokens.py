@@ -1,8 +1,9 @@
 """Tokenising prompts and answers, the same way for every analysis."""
 
 from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any, Protocol
 
-from hopdepth.architecture import Model
 from hopdepth.errors import HopdepthError
 from hopdepth.text import straighten
 
@@ -10,7 +11,17 @@ Tokens = list[int]
 _LEAD_IN = "It is"
 
 
-def encode_texts(model: Model, texts: Sequence[str]) -> list[Tokens]:
+class Reader(Protocol):
+    """As much of a model as tokenising needs."""
+
+    name: str
+    tokenizer: Any
+
+    @property
+    def context(self) -> int: ...
+
+
+def encode_texts(model: Reader, texts: Sequence[str]) -> list[Tokens]:
     """Token ids, with a BOS if the tokenizer adds one, but never the EOS that some add."""
     batch = model.tokenizer(list(texts), return_special_tokens_mask=True, verbose=False)
     encoded = []
@@ -22,10 +33,12 @@ def encode_texts(model: Model, texts: Sequence[str]) -> list[Tokens]:
     return encoded
 
 
-def encode_prompts(model: Model, prompts: Sequence[str]) -> list[Tokens]:
+def encode_prompts(model: Reader, prompts: Sequence[str], candidates: Sequence[str] = ()) -> list[Tokens]:
+    """What all `candidates` begin with, such as a space before digits, is added to each prompt."""
     if not prompts:
         raise HopdepthError("There are no prompts to analyse.")
-    encoded, context = encode_texts(model, straighten(list(prompts))), model.context
+    start, context = shared_start(model, candidates), model.context
+    encoded = [tokens + start for tokens in encode_texts(model, straighten(list(prompts)))]
     for prompt, tokens in zip(prompts, encoded, strict=True):
         if not 0 < len(tokens) <= context:
             raise HopdepthError(
@@ -34,24 +47,44 @@ def encode_prompts(model: Model, prompts: Sequence[str]) -> list[Tokens]:
     return encoded
 
 
-def answer_tokens(model: Model, answers: Sequence[str]) -> dict[str, int]:
-    """Each answer's first token after a space. Answers that cannot be told apart by it are refused."""
+def continuations(model: Reader, answers: Sequence[str]) -> dict[str, Tokens]:
+    """Each answer's tokens after a space."""
     # After a lead-in, because some tokenizers treat a space at the start of a text differently.
     lead_in, *continued = encode_texts(model, [_LEAD_IN, *(f"{_LEAD_IN} {answer}" for answer in answers)])
-    owners: dict[int, str] = {}
     for answer, tokens in zip(answers, continued, strict=True):
-        first = tokens[len(lead_in) : len(lead_in) + 1]
-        if tokens[: len(lead_in)] != lead_in or first in ([], [model.tokenizer.unk_token_id]):
+        if tokens[: len(lead_in)] != lead_in or len(tokens) == len(lead_in):
             raise HopdepthError(f"The tokenizer of {model.name} has no token that starts {answer!r}.")
-        if owners.setdefault(first[0], answer) != answer:
+    return {answer: tokens[len(lead_in) :] for answer, tokens in zip(answers, continued, strict=True)}
+
+
+def shared_start(model: Reader, answers: Sequence[str]) -> Tokens:
+    """The tokens with which every answer begins, short of any answer's last."""
+    if len(set(answers)) < 2:
+        return []
+    columns = zip(*(tokens[:-1] for tokens in continuations(model, answers).values()), strict=False)
+    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
+
+
+def answer_tokens(model: Reader, answers: Sequence[str]) -> dict[str, int]:
+    """Each answer's first token after the shared start. Answers that it cannot tell apart are refused."""
+    start = len(shared_start(model, answers))
+    owners: dict[int, str] = {}
+    for answer, tokens in continuations(model, answers).items():
+        first, text = tokens[start], model.tokenizer.decode([tokens[start]])
+        if owners.setdefault(first, answer) != answer:
             raise HopdepthError(
-                f"For {model.name} the answers {owners[first[0]]!r} and {answer!r} begin with the same token, "
-                f"{model.tokenizer.decode(first)!r}, so one prediction cannot tell them apart."
+                f"For {model.name} the answers {owners[first]!r} and {answer!r} begin with the same token, "
+                f"{text!r}, so one prediction cannot tell them apart."
+            )
+        if first == model.tokenizer.unk_token_id or not text.strip():
+            raise HopdepthError(
+                f"For {model.name} the answer {answer!r} begins with the token {text!r}, which says nothing of it. "
+                "Use answers that are all words, or all numbers."
             )
     return {answer: token for token, answer in owners.items()}
 
 
-def token_texts(model: Model, tokens: Sequence[int]) -> list[str]:
+def token_texts(model: Reader, tokens: Sequence[int]) -> list[str]:
     texts = {token: model.tokenizer.decode([token]) for token in set(tokens)}
     return [texts[token] for token in tokens]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from hopdepth.architecture import Model
 from hopdepth.engine.chunks import rows_within
@@ -22,6 +22,7 @@ def load_folder(
     *,
     adapters: Sequence[Path] = (),
     revision: str | None = None,
+    random_seed: int | None = None,
     dtype: str = "float32",
     device: str | None = None,
     memory_mb: int | None = None,
@@ -29,21 +30,15 @@ def load_folder(
 ) -> Model:
     if dtype not in DTYPES:
         raise HopdepthError(f"dtype must be one of {list(DTYPES)}, not {dtype!r}.")
-    _require_files(name, folder, "config.json", allow_pickle)
+    _require_files(name, folder, "config.json", allow_pickle or random_seed is not None)
     try:
-        network, report = AutoModelForCausalLM.from_pretrained(
-            folder,
-            # An adapter merged in a lower precision would be another model.
-            dtype=torch.float32 if adapters else DTYPES[dtype],
-            trust_remote_code=False,
-            use_safetensors=None if allow_pickle else True,
-            output_loading_info=True,
-        )
+        # An adapter merged in a lower precision would be another model.
+        network, missing = _network(folder, torch.float32 if adapters else DTYPES[dtype], random_seed, allow_pickle)
         holders = [folder, *(adapter for adapter in adapters if (adapter / "tokenizer_config.json").exists())]
         tokenizer = AutoTokenizer.from_pretrained(holders[-1], trust_remote_code=False)
     except Exception as error:
         raise HopdepthError(f"Could not load {name} as a causal language model: {error}") from error
-    if missing := sorted(report["missing_keys"]):
+    if missing:
         raise HopdepthError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
     for adapter in adapters:
         _require_files(name, adapter, "adapter_config.json", allow_pickle)
@@ -57,6 +52,21 @@ def load_folder(
     model.chunk_rows = rows_within(model, memory_mb)
     check(model)
     return model
+
+
+def _network(folder: Path, dtype: torch.dtype, random_seed: int | None, allow_pickle: bool) -> tuple[Any, list[str]]:
+    """The network, and the weights that its files lack."""
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    options: dict[str, Any] = {"dtype": dtype, "trust_remote_code": False}
+    if getattr(config.get_text_config(), "attn_logit_softcapping", None):
+        options["attn_implementation"] = "eager"  # the default, sdpa, leaves the cap out
+    if random_seed is not None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(random_seed)
+            return AutoModelForCausalLM.from_config(config, **options), []
+    options["use_safetensors"] = None if allow_pickle else True
+    network, report = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True, **options)
+    return network, sorted(report["missing_keys"])
 
 
 def _require_files(name: str, folder: Path, config: str, allow_pickle: bool) -> None:

@@ -24,6 +24,19 @@ properties:
     minItems: 1
     description: "a list of catalogue names, Hub ids or folders, such as [gpt2]"
   stand_ins: *switch
+  task:
+    type: object
+    additionalProperties: false
+    properties:
+      file: &path {type: [string, "null"], minLength: 1, description: "null or the path of a CSV, TSV, JSONL or Parquet file"}
+      train_file: *path
+      train_share: {type: number, minimum: 0, exclusiveMaximum: 1, description: "0 or more, and less than 1"}
+      candidates:
+        type: [array, "null"]
+        items: {type: string, minLength: 1}
+        minItems: 2
+        uniqueItems: true
+        description: "null or a list of different answers, such as [red, blue], with quotes around 'yes' and 'no'"
   stories:
     type: object
     additionalProperties: false

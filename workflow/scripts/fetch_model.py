@@ -4,7 +4,7 @@ from job import log, running
 
 from hopdepth.catalogue import find_entry
 from hopdepth.files import write_json
-from hopdepth.sources import local_folder, locate
+from hopdepth.sources import local_folder, locate, twin_of
 from hopdepth.study.fit import require_fit
 from hopdepth.study.manifests import manifest
 from hopdepth.study.naming import Variant
@@ -13,11 +13,16 @@ from hopdepth.study.work import Size, Work
 
 with running() as job:
     name, reference = job.settings["name"], job.settings["reference"]
-    if job.compute["check_memory"] and not job.on_cluster and not local_folder(reference):
-        entry = find_entry(name)
-        if size := Size(entry.parameters, entry.layers) if entry else size_on_hub(reference):
+    original, _ = twin_of(reference)
+    size = None
+    if not local_folder(original):
+        entry = find_entry(twin_of(name)[0])
+        size = Size(entry.parameters, entry.layers) if entry else size_on_hub(original)
+        if size and job.compute["check_memory"] and not job.on_cluster:
             require_fit(name, Work("lens", Variant(job.wildcards.model)), size, job.config)
     log.info("Fetching %s", reference)
     sources = locate(reference, allow_pickle=job.compute["allow_pickle"])
     record = manifest(name, sources, job.settings["content"])
-    write_json(job.output[0], record | {"size": asdict(size_on_disk(sources[0].folder))})
+    if not size or sources[0].random_seed is None:  # a twin's weights are not downloaded
+        size = size_on_disk(sources[0].folder)
+    write_json(job.output[0], record | {"size": asdict(size)})

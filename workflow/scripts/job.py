@@ -49,7 +49,7 @@ class Job:
             "wildcards": dict(self.wildcards.items()),
             "settings": self.settings,
             "code": self.code,
-            "inputs": {name: _identity(Path(path)) for name, path in self.input.items()},
+            "inputs": {name: _identity(Path(path)) for name, path in self.input.items() if name != "check"},
             "model": read_json(self.input.manifest) if "manifest" in dict(self.input.items()) else None,
             "packages": installed,
         }

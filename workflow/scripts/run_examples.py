@@ -5,8 +5,8 @@ from model_job import load, write
 
 from hopdepth.examples import example_tables
 from hopdepth.study.resume import by_hops, resumable
-from hopdepth.tasks import read_pairs
+from hopdepth.tasks import load_pairs
 
 with running() as job:
     tables = partial(example_tables, load(job), engine=job.settings["engine"])
-    write(job, resumable(job.partial_folder, by_hops(read_pairs(job.input.pairs)), tables, "candidate pairs"))
+    write(job, resumable(job.partial_folder, by_hops(load_pairs(job.input.pairs)), tables, "candidate pairs"))

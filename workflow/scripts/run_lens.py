@@ -5,8 +5,8 @@ from model_job import load, write
 
 from hopdepth.lens import lens_and_residual
 from hopdepth.study.resume import batches, resumable
-from hopdepth.tasks import read_stories
+from hopdepth.tasks import load_stories
 
 with running() as job:
-    chunks = batches(read_stories(job.input.stories), 100)
+    chunks = batches(load_stories(job.input.stories), 100)
     write(job, resumable(job.partial_folder, chunks, partial(lens_and_residual, load(job)), "stories"))

@@ -5,8 +5,8 @@ from model_job import load, write
 
 from hopdepth.patching.curves import recovery_curves
 from hopdepth.study.resume import by_hops, resumable
-from hopdepth.tasks import read_pairs
+from hopdepth.tasks import load_pairs
 
 with running() as job:
     curves = partial(recovery_curves, load(job), wanted=job.settings["pairs"], engine=job.settings["engine"])
-    write(job, resumable(job.partial_folder, by_hops(read_pairs(job.input.pairs)), curves, "candidate pairs"))
+    write(job, resumable(job.partial_folder, by_hops(load_pairs(job.input.pairs)), curves, "candidate pairs"))

@@ -1,6 +1,6 @@
 from job import running
 
-from hopdepth.stories.pairs import generate_pairs
+from hopdepth.family.pairs import generate_pairs
 from hopdepth.tasks import write_records
 
 with running() as job:

@@ -1,6 +1,6 @@
 from job import running
 
-from hopdepth.stories.generate import generate_stories, training_stories
+from hopdepth.family.generate import generate_stories, training_stories
 from hopdepth.tasks import write_records
 
 with running() as job:

@@ -4,7 +4,8 @@ import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -66,14 +67,23 @@ def _fused_activations(network: nn.Module) -> Forwards:
 
 
 def uses_onednn(weight: Tensor) -> bool:
-    """PyTorch sends fp32 products to MKL, which leaves half of an AMD processor's speed unused."""
+    """PyTorch sends fp32 products to MKL, which is the faster on Intel but uses half of an AMD processor.
+
+    The choice goes by maker and not by a timing, so that one machine always rounds the same way.
+    """
     return (
         weight.device.type == "cpu"
         and weight.dtype == torch.float32
         and platform.machine().lower() in ("x86_64", "amd64")
         and torch.backends.mkldnn.is_available()
-        and os.environ.get("HOPDEPTH_ONEDNN") != "0"
+        and os.environ.get("HOPDEPTH_ONEDNN", "1" if _on_amd() else "0") != "0"
     )
+
+
+@cache
+def _on_amd() -> bool:
+    info = Path("/proc/cpuinfo")
+    return "AuthenticAMD" in (info.read_text(encoding="utf-8") if info.exists() else platform.processor())
 
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: str | None = None) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
@@ -48,7 +49,7 @@ AttentionInterface.register("hopdepth", _attention)
 
 
 class PackedPass:
-    """One forward pass over a pack. Use it once, through `layer_states` or `final_states`."""
+    """One forward pass over a pack. Use it once, through one of its public methods."""
 
     def __init__(self, model: Model, pack: Pack) -> None:
         self.model, self.pack = model, pack
@@ -64,14 +65,23 @@ class PackedPass:
             self._advance(layer)
             yield self.states
 
+    def final_token_states(self) -> Iterator[Tensor]:
+        """Each prompt's state at its final token and layer 0, 1, … L."""
+        final = torch.as_tensor(self.pack.final_rows, device=self.model.device)
+        for states in islice(self.layer_states(), self.model.layers):
+            yield states[final]
+        yield self._last_block()
+
     def final_states(self) -> Tensor:
         """Each run's state at its final token and the last layer."""
-        last = self.model.layers - 1
-        for layer in range(last):
+        for layer in range(self.model.layers - 1):
             self._advance(layer)
+        return self._last_block()
 
+    def _last_block(self) -> Tensor:
         # Of the other tokens the last block needs only keys and values. So it is stopped after its attention,
         # then run again on the final tokens alone, with that attention's output handed in.
+        last = self.model.layers - 1
         attention = PackedAttention(self.pack, self.states, final_only=True)
         mixed = []
 
@@ -105,8 +115,11 @@ class PackedPass:
     def _advance(self, layer: int, attend: Callable[..., Tensor] | None = None) -> None:
         origin = self.origin[: self.pack.rows_alive(layer)]
         if len(origin) > len(self.states):
-            self.states = torch.cat([self.states, self.states.index_select(0, origin[len(self.states) :])])
+            self.states = torch.cat([self.states, self._starting_states(origin[len(self.states) :])])
         self.states = self._block(layer, self.states, origin, attend or partial(self.attention, layer))
+
+    def _starting_states(self, origin: Tensor) -> Tensor:
+        return self.states.index_select(0, origin)
 
     def _block(self, layer: int, states: Tensor, origin: Tensor, attend: Callable[..., Tensor]) -> Tensor:
         def for_rows(argument: Any) -> Any:

@@ -22,9 +22,16 @@ def layer_states(model: Model, pack: Pack) -> Iterator[Tensor]:
     return iter(states)
 
 
+def final_token_states(model: Model, pack: Pack) -> Iterator[Tensor]:
+    """Each prompt's state at its final token and layer 0, 1, … L."""
+    if pack.length.max() <= model.fast_length:
+        return PackedPass(model, pack).final_token_states()
+    return (states[torch.as_tensor(pack.final_rows)] for states in layer_states(model, pack))
+
+
 def final_states(model: Model, pack: Pack) -> Tensor:
     """Each prompt's state at its final token and the last layer."""
     if pack.length.max() <= model.fast_length:
         return PackedPass(model, pack).final_states()
-    *_, last = layer_states(model, pack)
-    return last[torch.as_tensor(pack.final_rows)]
+    *_, last = final_token_states(model, pack)
+    return last

@@ -52,8 +52,8 @@ class AnswerTrainer(SFTTrainer):
 
 def answer_dataset(model: Model, stories: Sequence[Story], max_length: int) -> Dataset:
     """Explicit labels, since TRL's own formats also supervise an EOS or the whole prompt."""
-    prompts = encode_prompts(model, [story.prompt for story in stories])
-    token_of = answer_tokens(model, candidates_of(stories))
+    words = candidates_of(stories)
+    prompts, token_of = encode_prompts(model, [story.prompt for story in stories], words), answer_tokens(model, words)
     limit = min(max_length, model.context)
     if overlong := [story.id for story, tokens in zip(stories, prompts, strict=True) if len(tokens) >= limit]:
         raise HopdepthError(
@@ -72,18 +72,15 @@ def trainable_network(model: Model, recipe: Recipe) -> Any:
     set_seed(recipe.seed)  # LoRA's initial weights are drawn before the trainer seeds anything
     if recipe.regime == "full":
         return model.network.requires_grad_(True)
-    targets = model.lora_targets
-    for block in model.blocks:
-        # PEFT passes over a target that matches nothing, so long as another one matches.
-        if absent := set(targets) - {name.rpartition(".")[2] for name, _ in block.named_modules()}:
-            raise HopdepthError(f"LoRA cannot be applied to {model.name}: its blocks lack {sorted(absent)}.")
+    if absent := model.absent_lora_targets:
+        raise HopdepthError(f"LoRA cannot be applied to {model.name}: its blocks lack {absent}.")
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=recipe.lora_rank,
         lora_alpha=recipe.lora_alpha,
         lora_dropout=recipe.lora_dropout,
         bias="none",
-        target_modules=targets,
+        target_modules=model.lora_targets,
         fan_in_fan_out=any(isinstance(part, Conv1D) for part in model.blocks[0].modules()),
     )
     return get_peft_model(model.network, config)

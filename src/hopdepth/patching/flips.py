@@ -47,7 +47,8 @@ class Search:
 
 def find_flips(model: Model, pairs: Sequence[Pair], wanted: int) -> dict[tuple[int, int], Search]:
     """For each (hops, link), the first `wanted` pairs that flip. The counts stop at the last one kept."""
-    tokens = encode_prompts(model, [text for pair in pairs for text in (pair.original, pair.counterfactual)])
+    texts = [text for pair in pairs for text in (pair.original, pair.counterfactual)]
+    tokens = encode_prompts(model, texts, pairs[0].candidates)
     searches: dict[tuple[int, int], Search] = defaultdict(Search)
     for pair, first, second in zip(pairs, tokens[::2], tokens[1::2], strict=True):
         encoded = EncodedPair(pair, first, second, replaced_position(first, second))

@@ -1,7 +1,7 @@
 """Recovery scores for the cells of a pair."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -22,14 +22,20 @@ class NoFlip(HopdepthError):
 
 
 def patch(
-    model: Model, source: str, target: str, positions: Iterable[int] | None = None, *, engine: str = "fast"
+    model: Model,
+    source: str,
+    target: str,
+    positions: Iterable[int] | None = None,
+    *,
+    engine: str = "fast",
+    candidates: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Put the state of `source` into the run of `target`, at each layer and position in turn.
 
     The prompts must differ in exactly one token and have different top tokens. `positions` count tokens from
-    0, a BOS included; None means all.
+    0, a BOS included; None means all. What all `candidates` begin with is added to the prompts.
     """
-    prompts = encode_prompts(model, [source, target])
+    prompts = encode_prompts(model, [source, target], candidates)
     length, replaced = len(prompts[0]), replaced_position(*prompts)
     if replaced is None:
         raise HopdepthError(

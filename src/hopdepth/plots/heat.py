@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec, per_variant
 from hopdepth.plots.page import Panel, facets, variant_groups, variant_labels
-from hopdepth.plots.style import printable
+from hopdepth.plots.style import hops_label, printable
 
 _TEXT_COLUMNS = ("token", "top_token", "source_top", "target_top")
 
@@ -31,10 +31,13 @@ def example_table(spec: Spec, side: str, sides: list[str], columns: list[str]) -
         parts = [grid[(grid[side] == name) | grid[side].isna()].assign(**{side: name}) for name in sides]
         return pd.concat(parts).sort_values("hops", kind="stable")
 
-    data = per_variant(spec, summarise)
-    for name in data.columns.intersection(_TEXT_COLUMNS):
-        data[name] = data[name].map(printable, na_action="ignore")
+    data = with_printable_tokens(per_variant(spec, summarise))
     return data.astype(dict.fromkeys(("link", "replaced", "layer", "position"), "Int64"))
+
+
+def with_printable_tokens(data: pd.DataFrame) -> pd.DataFrame:
+    texts = data.columns.intersection(_TEXT_COLUMNS)
+    return data.assign(**{name: data[name].map(printable, na_action="ignore") for name in texts})
 
 
 def extent(data: pd.DataFrame) -> tuple[int, int]:
@@ -59,7 +62,7 @@ def example_facets(
         column=variant_labels(data),
         row=data.hops.astype(str) + data[side],
         group=variant_groups(data),
-        note=lambda cell: f"{cell.hops.iloc[0]} hops" + ("" if cell.layer.isna().all() else f", {note(cell)}"),
+        note=lambda cell: hops_label(cell.hops.iloc[0], spec) + ("" if cell.layer.isna().all() else f", {note(cell)}"),
         **layout,
     )
     for panel in panels:
@@ -90,7 +93,8 @@ def label_tokens(axis: Any, data: pd.DataFrame, rotation: int) -> None:
     tokens = data.drop_duplicates("position").sort_values("position")
     axis.set_ticks(tokens.position.to_numpy(float) + 0.5, tokens.token, rotation=rotation, fontsize=6.5)
     axis.set_tick_params(length=0, pad=2.5)
-    axis.get_ticklabels()[data.replaced.iloc[0]].set(fontweight="bold", color="#b2182b")
+    if pd.notna(replaced := data.replaced.iloc[0]):
+        axis.get_ticklabels()[replaced].set(fontweight="bold", color="#b2182b")
     axis.set_label_text("Token")
 
 
@@ -98,8 +102,12 @@ def replaced_word(data: pd.DataFrame) -> str:
     return data.token[data.position == data.replaced].iloc[0]
 
 
-def colour_bar(figure: Figure, label: str, colours: str, top: float, extend: str = "neither") -> None:
+def colour_bar(
+    figure: Figure, label: str, colours: str, top: float, extend: str = "neither", beside: list[Axes] | None = None
+) -> None:
     scale = ScalarMappable(Normalize(0, top), mpl.colormaps[colours])
-    shrink = min(1.0, 2.5 / figure.get_figheight())
+    shrink = 0.8 if beside else min(1.0, 2.5 / figure.get_figheight())
     fraction = 0.3 / figure.get_figwidth()
-    figure.colorbar(scale, ax=figure.axes, label=label, extend=extend, shrink=shrink, fraction=fraction, pad=0.01)
+    figure.colorbar(
+        scale, ax=beside or figure.axes, label=label, extend=extend, shrink=shrink, fraction=fraction, pad=0.01
+    )

@@ -7,12 +7,12 @@ from hopdepth.intervals import mean_interval
 from hopdepth.plots.data import Spec, per_variant, span
 from hopdepth.plots.lines import banded_lines, hop_palette, legend
 from hopdepth.plots.page import facets
-from hopdepth.plots.style import MEASURES
+from hopdepth.plots.style import hops_word, measure_label
 
 _MEANING = {
-    "correct": "Accuracy: the answer is the top token.",
-    "constrained_correct": "Constrained: it is the top candidate.",
-    "p_family": "p(family): the candidates' summed probability.",
+    "correct": "the answer is the top token",
+    "constrained_correct": "it is the top candidate",
+    "p_family": "the candidates' summed probability",
 }
 
 
@@ -24,16 +24,16 @@ def table(spec: Spec) -> pd.DataFrame:
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
-    meanings = " ".join(_MEANING[measure] for measure in spec["measures"])
+    meanings = " ".join(f"{measure_label(measure, spec)}: {_MEANING[measure]}." for measure in spec["measures"])
     caption = f"At the final token. {meanings} Mean and 95% band over n = {span(data.n)} stories a line."
-    row = data.measure.map(MEASURES)
+    row = data.measure.map(lambda measure: measure_label(measure, spec))
     if (data.regime != "pretrained").any():
         row = data.regime + "\n" + row
-        caption += " A finetuned row's label gives the hops that it was trained on."
+        caption += " A finetuned row's label gives the range that it was trained on."
     figure, panels = facets(spec, caption, data, column=data.model, row=row, group=data.family, size=(2.1, 1.7))
-    palette = hop_palette(data.hops)
+    palette = hop_palette(data.hops, spec)
     for panel in panels:
         banded_lines(panel.axes, panel.data, "hops", palette)
         panel.axes.set(ylim=(-0.02, 1.02), ylabel=panel.row if panel.leftmost else "")
-    legend(figure, "Hops", palette)
+    legend(figure, hops_word(spec), palette)
     return figure

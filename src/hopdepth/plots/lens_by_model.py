@@ -10,7 +10,7 @@ from hopdepth.intervals import mean_interval
 from hopdepth.plots.data import Spec, per_variant, span
 from hopdepth.plots.lines import banded_lines
 from hopdepth.plots.page import page
-from hopdepth.plots.style import MEASURES, distinct_colours
+from hopdepth.plots.style import distinct_colours, measure_label
 
 
 def table(spec: Spec) -> pd.DataFrame:
@@ -22,13 +22,13 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     families = data.groupby("family", sort=False)
     columns = min(2, len(families))
     rows = math.ceil(len(families) / columns)
-    caption = f"At the final token. Mean and 95% band over n = {span(data.n)} stories of all hop counts."
+    caption = f"At the final token. Mean and 95% band over n = {span(data.n)} stories, easy and hard."
     figure = page(spec, caption, 5.6 * columns, 2.4 * rows)
     for number, (family, lines) in enumerate(families, start=1):
         axes = figure.add_subplot(rows, columns, number)
         palette = dict(zip(lines.model.unique(), distinct_colours(lines.model.nunique()), strict=True))
         banded_lines(axes, lines, "model", palette)
-        axes.set(title=family, ylabel=MEASURES[spec["measure"]])
+        axes.set(title=family, ylabel=measure_label(spec["measure"], spec))
         axes.set_ylim(0, 1.02 if spec["measure"] == "p_family" else None)
         handles = [Line2D([], [], color=colour, label=model) for model, colour in palette.items()]
         axes.legend(handles=handles, loc="center left", bbox_to_anchor=(1, 0.5))

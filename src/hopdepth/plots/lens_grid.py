@@ -2,12 +2,13 @@
 
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hopdepth.plots import heat
 from hopdepth.plots.data import Spec
 
-_COLOURS = "Oranges"
+COLOURS = "Oranges"
 _LONGEST_LABEL = 13  # "granddaughter"
 
 
@@ -28,23 +29,25 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         most_columns=2 if layers <= 13 else 1,
     )
     for panel in panels:
-        grid = panel.data.pivot(index="position", columns="layer", values="top_probability")
-        sns.heatmap(grid, ax=panel.axes, cmap=_COLOURS, vmin=0, vmax=1, cbar=False, xticklabels=1, yticklabels=False)
-        for cell in panel.data.itertuples():
-            text = (
-                cell.top_token if len(cell.top_token) <= _LONGEST_LABEL else cell.top_token[: _LONGEST_LABEL - 2] + "…"
-            )
-            panel.axes.text(
-                cell.layer + 0.5,
-                cell.position + 0.5,
-                text,
-                fontsize=min(6.0, 58 / max(1, len(text))),
-                color="white" if cell.top_probability > 0.6 else "black",
-                ha="center",
-                va="center",
-                in_layout=False,
-            )
-        heat.label_tokens(panel.axes.yaxis, panel.data, rotation=0)
-        panel.axes.set_xlabel("Layer")
-    heat.colour_bar(figure, "Probability of the top token", _COLOURS, top=1)
+        draw_panel(panel.axes, panel.data)
+    heat.colour_bar(figure, "Probability of the top token", COLOURS, top=1)
     return figure
+
+
+def draw_panel(axes: Axes, data: pd.DataFrame) -> None:
+    grid = data.pivot(index="position", columns="layer", values="top_probability")
+    sns.heatmap(grid, ax=axes, cmap=COLOURS, vmin=0, vmax=1, cbar=False, xticklabels=1, yticklabels=False)
+    for cell in data.itertuples():
+        text = cell.top_token if len(cell.top_token) <= _LONGEST_LABEL else cell.top_token[: _LONGEST_LABEL - 2] + "…"
+        axes.text(
+            cell.layer + 0.5,
+            cell.position + 0.5,
+            text,
+            fontsize=min(6.0, 58 / max(1, len(text))),
+            color="white" if cell.top_probability > 0.6 else "black",
+            ha="center",
+            va="center",
+            in_layout=False,
+        )
+    heat.label_tokens(axes.yaxis, data, rotation=0)
+    axes.set_xlabel("Layer")

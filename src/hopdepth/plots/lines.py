@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from hopdepth.plots.data import Spec
 from hopdepth.plots.style import hop_colour
 
 
@@ -26,8 +27,8 @@ def banded_lines(axes: Axes, data: pd.DataFrame, hue: str, palette: dict[Any, An
     axes.margins(x=0.01)
 
 
-def hop_palette(hops: Iterable[int]) -> dict[Any, Any]:
-    return {count: hop_colour(count) for count in sorted(set(hops))}
+def hop_palette(hops: Iterable[int], spec: Spec) -> dict[Any, Any]:
+    return {count: hop_colour(count, spec) for count in sorted(set(hops))}
 
 
 def legend(figure: Figure, title: str, palette: dict[Any, Any], styles: Sequence[tuple[str, Any]] = ()) -> None:

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec
+from hopdepth.plots.style import legible
 
 _NARROWEST = 6.5  # inches
 
@@ -33,7 +34,7 @@ def page(spec: Spec, caption: str, width: float, height: float) -> Figure:
     """An empty figure with `height` inches left between its title and its caption."""
     width = max(width, _NARROWEST)
     title = textwrap.wrap(title_of(spec), int(width * 11), break_on_hyphens=False)
-    lines = textwrap.wrap(" ".join([caption, *spec["notes"]]), int(width * 17.5), break_on_hyphens=False)
+    lines = textwrap.wrap(legible(" ".join([caption, *spec["notes"]])), int(width * 17.5), break_on_hyphens=False)
     figure = Figure(figsize=(width, height + 0.2 * len(title) + 0.13 * len(lines) + 0.2), layout="constrained")
     figure.suptitle("\n".join(title), x=0.08 / width, ha="left", fontsize=10, fontweight="bold")
     figure.supxlabel("\n".join(lines), x=0.08 / width, ha="left", fontsize=7, color="0.25")

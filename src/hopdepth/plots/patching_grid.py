@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from hopdepth.plots import heat
 from hopdepth.plots.data import Spec
 
-_COLOURS = "Blues"
+COLOURS = "Blues"
 
 
 def table(spec: Spec) -> pd.DataFrame:
@@ -15,14 +15,12 @@ def table(spec: Spec) -> pd.DataFrame:
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
-    caption = (
-        "The tokens are those of the run that is patched. At recovery 1 it predicts as the source run does. "
-        "The original story has sibling links only."
-    )
+    caption = "The tokens are those of the run that is patched. At recovery 1 it predicts as the source run does."
+    caption += "" if "levels" in spec else " The original story has sibling links only."
     figure, panels = heat.example_facets(spec, caption, data, "source", _note, **heat.wide_layout(data))
     for panel in panels:
-        heat.layers_by_tokens(panel.axes, panel.data, "recovery", _COLOURS, top=1)
-    heat.colour_bar(figure, "Recovery", _COLOURS, top=1, extend="max")
+        heat.layers_by_tokens(panel.axes, panel.data, "recovery", COLOURS, top=1)
+    heat.colour_bar(figure, "Recovery", COLOURS, top=1, extend="max")
     return figure
 
 

@@ -10,7 +10,7 @@ from hopdepth.intervals import balanced_mean_interval
 from hopdepth.plots.data import Spec, per_variant, span
 from hopdepth.plots.lines import banded_lines, hop_palette, legend
 from hopdepth.plots.page import facets, variant_groups, variant_labels
-from hopdepth.plots.style import distinct_colours
+from hopdepth.plots.style import distinct_colours, hops_label, hops_word
 
 _STYLES = {"replaced": "--", "final": "-"}
 _DIRECTIONS = {"original": "original → altered", "counterfactual": "altered → original"}
@@ -45,6 +45,7 @@ def table(spec: Spec) -> pd.DataFrame:
         "high",
         "n",
         "links_without_flip",
+        "skipped",
         "layers",
     ]
     return per_variant(spec, lambda *tables: summarise(*tables)[columns]).astype({"layer": "Int64"})
@@ -57,6 +58,7 @@ def _lines(curves: pd.DataFrame, searched: pd.DataFrame) -> pd.DataFrame:
         {
             "hops": hops,
             "links_without_flip": " ".join(map(str, part.link[part.flipped == 0])),
+            "skipped": part.skipped.sum(),
             "layers": part.layers.iloc[0],
         }
         for hops, part in searched.groupby("hops")
@@ -67,7 +69,8 @@ def _lines(curves: pd.DataFrame, searched: pd.DataFrame) -> pd.DataFrame:
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     by_link = spec["by"] == "link"
-    caption = f"{_REPLACEMENTS[spec['pairs']]} Mean and 95% band over n pairs whose top token flips"
+    caption = "" if "levels" in spec else f"{_REPLACEMENTS[spec['pairs']]} "
+    caption += "Mean and 95% band over n pairs whose top token flips"
     caption += "." if by_link else ", with links weighted equally."
     caption += " A line has no band if one of its links has a single pair."
     column = variant_labels(data)
@@ -78,13 +81,13 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         caption += " An arrow leads from the story whose state is taken to the run that it is patched into."
     if by_link:
         data = data.sort_values("hops", kind="stable")
-        row, hue = data.hops.astype(str) + " hops", "link"
+        row, hue = data.hops.map(lambda hops: hops_label(hops, spec)), "link"
         palette = dict(zip(data.link.unique(), distinct_colours(data.link.nunique()), strict=True))
     else:
         row, hue, palette = (
             ("link " + data.link).replace("link all", "all links"),
             "hops",
-            hop_palette(data.hops),
+            hop_palette(data.hops, spec),
         )
 
     figure, panels = facets(
@@ -111,7 +114,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
             ylabel=f"{panel.row}\nRecovery" if panel.leftmost else "",
         )
     styles = [(f"{site} token", style) for site, style in _STYLES.items()]
-    legend(figure, "Replaced link" if by_link else "Hops", palette, styles)
+    legend(figure, "Replaced link" if by_link else hops_word(spec), palette, styles)
     return figure
 
 
@@ -126,4 +129,6 @@ def _counts(data: pd.DataFrame, hue: str) -> str:
     elif len(gaps):
         where = (f"{gap.links_without_flip.replace(' ', ',')} of {gap.hops}" for gap in gaps.itertuples())
         parts.append(f"no flip at link {'; '.join(where)}")
+    if skipped := lines.skipped.sum():
+        parts.append(f"{skipped} skipped as not one token apart")
     return textwrap.fill("; ".join(parts), 36)

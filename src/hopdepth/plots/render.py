@@ -6,6 +6,8 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from hopdepth.files import PathLike, atomic, write_json
 from hopdepth.plots.data import Spec
 from hopdepth.plots.style import theme
@@ -22,15 +24,19 @@ def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], preview: PathL
     data = kind.table(spec)
     with theme():
         figure = kind.draw(data, spec)
-        figure.draw_without_rendering()
-        figure.set_layout_engine("none")  # laying out is the slow part, and once serves every format
-        for image in images:
-            image_format = Path(image).suffix[1:]
-            with atomic(image) as scratch:
-                figure.savefig(scratch, format=image_format, dpi=dpi, metadata=_UNDATED[image_format])
+        save(figure, images, dpi=dpi)
         small = io.BytesIO()
         figure.savefig(small, format="png", dpi=_PREVIEW_DPI)
     write_csv(csv, data)
     title, caption = (text.replace("\n", " ") for text in (figure.get_suptitle(), figure.get_supxlabel()))
     png = base64.b64encode(small.getvalue()).decode()
     write_json(preview, {"name": spec["name"], "title": title, "caption": caption, "png": png})
+
+
+def save(figure: Figure, images: Sequence[PathLike], *, dpi: int) -> None:
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # laying out is the slow part, and once serves every format
+    for image in images:
+        image_format = Path(image).suffix[1:].lower()
+        with atomic(image) as scratch:
+            figure.savefig(scratch, format=image_format, dpi=dpi, metadata=_UNDATED[image_format])

@@ -7,6 +7,7 @@ from hopdepth.intervals import mean_interval
 from hopdepth.plots.data import Spec, per_variant, span
 from hopdepth.plots.lines import banded_lines, hop_palette, legend
 from hopdepth.plots.page import facets, variant_groups, variant_labels
+from hopdepth.plots.style import hops_word
 
 _ROWS = {
     "cosine_final": "cos(Δ, h)\nfinal token",
@@ -38,9 +39,9 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         row=data.measure.map(_ROWS),
         group=variant_groups(data),
     )
-    palette = hop_palette(data.hops)
+    palette = hop_palette(data.hops, spec)
     for panel in panels:
         banded_lines(panel.axes, panel.data, "hops", palette)
         panel.axes.set_ylabel(panel.row if panel.leftmost else "")
-    legend(figure, "Hops", palette)
+    legend(figure, hops_word(spec), palette)
     return figure

@@ -1,4 +1,4 @@
-"""A 2-hop and a 5-hop story."""
+"""Example stories: one of 2 hops and one of 5, or else the easiest and the hardest."""
 
 import textwrap
 
@@ -7,31 +7,39 @@ from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec
 from hopdepth.plots.page import page
-from hopdepth.plots.style import hop_colour
-from hopdepth.stories.generate import generate_stories
-from hopdepth.stories.relations import RELATION
-from hopdepth.tasks import Story
+from hopdepth.plots.style import hop_colour, hops_label, legible
+from hopdepth.tasks import Story, load_stories
+
+_SOUND_WORDS = {"son", "daughter", "brother", "sister"}  # no unsound rule joins these alone
+_MOST_LINES = 20
 
 
 def table(spec: Spec) -> pd.DataFrame:
-    chosen = [max(generate_stories(hops, 100, seed=spec["seed"]), key=_plainness) for hops in (2, 5)]
+    stories = load_stories(spec["panels"][0]["files"]["stories"][0])
+    levels = {story.hops for story in stories}
+    shown = {2, 5} if {2, 5} <= levels else {min(levels), max(levels)}
+    chosen = [max((story for story in stories if story.hops == hops), key=_plainness) for hops in sorted(shown)]
     return pd.DataFrame({"id": s.id, "hops": s.hops, "prompt": s.prompt, "answer": s.answer} for s in chosen)
 
 
-def _plainness(story: Story) -> tuple[bool, bool]:
-    """Links to children and siblings alone cannot involve one of the generator's unsound rules."""
-    relations = {RELATION[word] for word in story.details["relations"]}
-    return relations == {"child", "sibling"}, len(set(story.details["people"])) > story.hops
+def _plainness(story: Story) -> tuple[int, int]:
+    words = story.details.get("relations", [])
+    return sum(word in _SOUND_WORDS for word in words), len(set(words))
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
-    caption = "Each sentence is one hop, and the model must give the next word. n = 2 stories of the test split."
-    figure = page(spec, caption, 6.5, 1.9)
-    for axes, story in zip(figure.subplots(2, 1), data.itertuples(), strict=True):
+    texts = [textwrap.wrap(legible(prompt) + " …", 90, max_lines=_MOST_LINES) for prompt in data.prompt]
+    heights = [0.15 * len(lines) + 0.3 for lines in texts]
+    caption = f"The model must give the next word. n = {len(data)} of the test stories."
+    figure = page(spec, caption, 6.5, sum(heights) + 0.3 * len(data))
+    panels = figure.subplots(len(data), height_ratios=heights, squeeze=False)[:, 0]
+    for axes, story, lines in zip(panels, data.itertuples(), texts, strict=True):
         axes.set(xticks=[], yticks=[])
-        axes.set_title(f"{story.hops} hops", loc="left", fontweight="bold")
+        axes.set_title(hops_label(story.hops, spec), loc="left", fontweight="bold")
         axes.spines["bottom"].set_visible(False)
-        axes.spines["left"].set(color=hop_colour(story.hops), linewidth=4)
-        text = axes.text(0.02, 0.95, textwrap.fill(story.prompt + " …", 95), va="top", fontsize=8.5)
-        axes.annotate(f"Answer: {story.answer}", (0, -0.2), xycoords=text, va="top", fontsize=8.5, style="italic")
+        axes.spines["left"].set(color=hop_colour(story.hops, spec), linewidth=4)
+        text = axes.text(0.02, 0.97, "\n".join(lines), va="top", fontsize=8.5)
+        axes.annotate(
+            f"Answer: {legible(story.answer)}", (0, 0), (0, -4), text, "offset points", va="top", style="italic"
+        )
     return figure

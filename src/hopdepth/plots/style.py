@@ -10,7 +10,9 @@ import matplotlib as mpl
 import seaborn as sns
 from matplotlib.font_manager import findfont, get_font
 
-MEASURES = {
+from hopdepth.plots.data import Spec
+
+_MEASURES = {
     "correct": "Accuracy",
     "constrained_correct": "Constrained accuracy",
     "p_family": "p(family)",
@@ -35,9 +37,28 @@ def theme() -> Iterator[None]:
         yield
 
 
-def hop_colour(hops: int) -> Any:
-    """One colour-blind-safe scale for every figure. It is logarithmic, to part the common low counts."""
-    return mpl.colormaps["viridis"](0.96 * min(1.0, math.log(max(hops, 2) / 2) / math.log(15 / 2)))
+def hop_colour(hops: int, spec: Spec) -> Any:
+    """One colour-blind-safe scale for every figure of a task.
+
+    For family stories it is logarithmic, to part the common low counts. A user's difficulties go by rank.
+    """
+    if levels := spec.get("levels"):
+        share = levels.index(hops) / max(1, len(levels) - 1)
+    else:
+        share = math.log(hops / 2) / math.log(15 / 2)
+    return mpl.colormaps["viridis"](0.96 * share)
+
+
+def hops_word(spec: Spec) -> str:
+    return "Difficulty" if "levels" in spec else "Hops"
+
+
+def hops_label(hops: int, spec: Spec) -> str:
+    return f"difficulty {hops}" if "levels" in spec else f"{hops} hops"
+
+
+def measure_label(measure: str, spec: Spec) -> str:
+    return "p(candidates)" if measure == "p_family" and "levels" in spec else _MEASURES[measure]
 
 
 def distinct_colours(count: int) -> list[Any]:
@@ -48,7 +69,11 @@ def printable(token: str) -> str:
     """A token as a label: without its leading space, and with escapes for what the font cannot show."""
     if not token.strip(" "):
         return "\N{OPEN BOX}" * len(token)
-    return "".join(c if c.isprintable() and ord(c) in _glyphs() else ascii(c)[1:-1] for c in token.removeprefix(" "))
+    return legible(token.removeprefix(" "))
+
+
+def legible(text: str) -> str:
+    return "".join(c if c.isprintable() and ord(c) in _glyphs() else ascii(c)[1:-1] for c in text)
 
 
 @cache

@@ -46,5 +46,5 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         for regime, line in panel.data.groupby("regime"):
             panel.axes.fill_between(line.step, line.low, line.high, color=palette[regime], alpha=0.15, linewidth=0)
         panel.axes.set(xlabel="Step", ylabel="Loss (nats)" if panel.leftmost else "", ylim=(0, None))
-    legend(figure, "Regime and hops", palette)
+    legend(figure, "Finetune", palette)
     return figure

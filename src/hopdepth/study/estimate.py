@@ -9,7 +9,7 @@ from huggingface_hub import try_to_load_from_cache
 
 from hopdepth import machine
 from hopdepth.catalogue import hub_reference
-from hopdepth.sources import base_of
+from hopdepth.sources import base_of, twin_of
 from hopdepth.study import resources, summaries
 from hopdepth.study import work as costs
 from hopdepth.study.fit import shortfall
@@ -24,7 +24,7 @@ _RULE_OF = {
     **{"patching_grid": "examples", "lens_grid": "examples", "attention": "examples"},
     **{"perplexity": "perplexity", "finetunes": "finetune"},
 }
-_MODEL_JOB_SECONDS, _FIGURE_SECONDS, _OTHER_SECONDS = 9, 5, 1  # imports and loading
+_MODEL_JOB_SECONDS, _FIGURE_SECONDS, _OTHER_SECONDS = 6, 4, 1  # imports and loading
 _SHARE_OF_PRODUCT_SPEED = 0.75
 
 
@@ -32,8 +32,8 @@ def planned_work(study: Study) -> list[Work]:
     found = set()
     for path in summaries.all_results(study):
         _, table, variant, *stories = path.removesuffix(".parquet").split("/")
-        found.add(Work(_RULE_OF[table], Variant.parse(variant), *stories))
-    found |= {Work("finetune", work.variant) for work in found if work.variant.finetuned}
+        found.add(study.work(_RULE_OF[table], Variant.parse(variant), *stories))
+    found |= {study.work("finetune", work.variant) for work in found if work.variant.finetuned}
     return sorted(found, key=str)
 
 
@@ -41,9 +41,14 @@ def job_counts(study: Study) -> Counter[str]:
     planned = planned_work(study)
     counts = Counter(work.rule for work in planned)
     sets = {work.stories or work.variant.training_set for work in planned if work.rule != "perplexity"}
-    counts["anonymise"] = sum("anonymous" in name for name in sets)
-    for split in {name.rpartition("-")[2] for name in sets}:
-        counts["pairs" if split in ("siblings", "mixed") else "stories"] += 1
+    audited = study.task.test_sets(beside_finetunes=False, long=True)
+    if study.own_task:
+        counts.update(own_records=len(study.own_task.sets), check_task=len({work.variant.model for work in planned}))
+    else:
+        counts["anonymise"] = sum("anonymous" in name for name in sets)
+        for split in {name.rpartition("-")[2] for name in [*sets, *audited]}:
+            counts["pairs" if split in ("siblings", "mixed") else "stories"] += 1
+    counts.update(audit=len(audited), audit_table=1)
     counts.update("stand_in" if model.revision == STAND_IN else "fetch" for model in study.models.values())
     counts.update(corpus=bool(counts["perplexity"]), figure=len(summaries.figure_specs(study)))
     counts.update(["table1", "table2", "report", "figures"])
@@ -86,11 +91,11 @@ def _size(study: Study, model: Subject) -> Size | None:
         return known
     if model.folder:
         return None if base_of(model.folder) else size_on_disk(model.folder)
-    return size_on_hub(model.reference)
+    return size_on_hub(twin_of(model.reference)[0])
 
 
 def _needs_download(model: Subject) -> bool:
-    if model.folder or model.revision == STAND_IN:
+    if model.folder or model.revision == STAND_IN or twin_of(model.reference)[1] is not None:
         return False
     hub_id, revision = hub_reference(model.reference)
     config = try_to_load_from_cache(hub_id, "config.json", revision=revision)

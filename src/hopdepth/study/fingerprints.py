@@ -12,7 +12,7 @@ import yaml
 from hopdepth.errors import HopdepthError
 from hopdepth.files import digest, file_digest, write_text
 from hopdepth.locations import PACKAGE, WORKFLOW
-from hopdepth.sources import base_of, local_folder
+from hopdepth.sources import base_of, local_folder, twin_of
 
 SCRIPTS = WORKFLOW / "workflow" / "scripts"
 _MODEL_FILES = (".json", ".txt", ".model", ".safetensors", ".bin")
@@ -61,7 +61,7 @@ def _files_of(module: str) -> Iterator[Path]:
 def model_digest(folder: Path, memo: Path) -> str:
     """Covers a local model's files, and those of a local base model under it."""
     folders = [folder]
-    while (base := local_folder(base_of(folders[-1]) or "")) and base not in folders:
+    while (base := local_folder(twin_of(base_of(folders[-1]) or "")[0])) and base not in folders:
         folders.append(base)
     files = [path for each in folders for path in sorted(each.iterdir()) if path.suffix in _MODEL_FILES]
     return digest([(path.name, content_digest(path, memo)) for path in files])

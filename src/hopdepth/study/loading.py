@@ -14,6 +14,7 @@ from hopdepth.weights import load_folder
 def load_variant(manifest: Path, finetune: Path | None, **options: Any) -> Model:
     record = read_json(manifest)
     weights, *adapters = folders(record)
+    seed = record["random_seed"]
     if finetune:
         if read_json(finetune / RECORD)["base"] != record["identity"]:
             raise HopdepthError(
@@ -23,5 +24,7 @@ def load_variant(manifest: Path, finetune: Path | None, **options: Any) -> Model
         if (finetune / "adapter_config.json").exists():
             adapters.append(finetune)
         else:
-            weights, adapters = finetune, []
-    return load_folder(record["name"], weights, adapters=adapters, revision=record["revision"], **options)
+            weights, adapters, seed = finetune, [], None
+    return load_folder(
+        record["name"], weights, adapters=adapters, revision=record["revision"], random_seed=seed, **options
+    )

@@ -20,8 +20,14 @@ def story_set(naming: str, split: str) -> str:
     return f"family-clutrr-{naming}-{split}"
 
 
-def longest_trained(split: str) -> int:
-    return int(split.rpartition("train2to")[2])
+def own_set(split: str) -> str:
+    """Of the user's file: test, trainMtoN or pairs."""
+    return f"own-file-verbatim-{split}"
+
+
+def trained_range(split: str) -> tuple[int, int]:
+    lowest, highest = split.rpartition("train")[2].split("to")
+    return int(lowest), int(highest)
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,13 @@ class Variant:
 
     @property
     def max_hops(self) -> int | None:
-        return longest_trained(self.training_set) if self.finetuned else None
+        return trained_range(self.training_set)[1] if self.finetuned else None
 
     @property
     def regime_label(self) -> str:
-        return f"{REGIME_LABELS[self.regime]} 2\N{EN DASH}{self.max_hops}" if self.finetuned else "pretrained"
+        if not self.finetuned:
+            return "pretrained"
+        return "{} {}\N{EN DASH}{}".format(REGIME_LABELS[self.regime], *trained_range(self.training_set))
 
     def __str__(self) -> str:
         training = f"+{self.training_set}+seed{self.seed}+epoch{self.epoch}" if self.finetuned else ""

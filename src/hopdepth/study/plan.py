@@ -1,5 +1,6 @@
 """A checked config, turned into the models, variants and settings that the rules ask for."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,17 @@ from hopdepth.locations import PACKAGE
 from hopdepth.study import naming
 from hopdepth.study.fingerprints import content_digest, model_digest
 from hopdepth.study.naming import Variant
-from hopdepth.study.settings import Config, validated
+from hopdepth.study.settings import Config, tidied, validated
 from hopdepth.study.subjects import Subject, subject
+from hopdepth.study.task import FamilyTask, OwnTask
+from hopdepth.study.work import Work
 
+log = logging.getLogger(__name__)
+_GENERATOR_KEYS = {
+    "stories": ("hops", "long_hops", "per_hop"),
+    "finetune": ("max_hops", "examples"),
+    "patching": ("hops", "candidates"),
+}
 _MEMO = Path(".snakemake/hopdepth/digests")
 _TRAINING_KEYS = ("learning_rate", "batch_size", "warmup_steps", "max_length")
 _LORA_KEYS = ("lora_rank", "lora_alpha", "lora_dropout")
@@ -22,7 +31,13 @@ class Study:
         self.config = config = validated(overrides)
         self.models = self._subjects("models", config["models"])
         self.finetuned, self.patched, self.scored = map(self._chosen, ("finetune", "patching", "perplexity"))
-        self.long_hops = sorted(set(config["stories"]["long_hops"]) - set(config["stories"]["hops"]))
+        finetuning = bool(self.finetuned and config["finetune"]["regimes"])
+        self.own_task = OwnTask(config, finetuning) if config["task"]["file"] else None
+        self.task = self.own_task or FamilyTask(config)
+        if self.own_task:
+            _explain_own_task(self.own_task, overrides, finetuning)
+        elif config["task"]["train_file"] or config["task"]["candidates"]:
+            raise HopdepthError("task.train_file and task.candidates need task.file, the stories to test on.")
         self._check_across_keys()
 
     def _subjects(self, key: str, names: Iterable[str]) -> dict[str, Subject]:
@@ -54,7 +69,7 @@ class Study:
 
     def _check_across_keys(self) -> None:
         patching, perplexity, finetune = (self.config[key] for key in ("patching", "perplexity", "finetune"))
-        if patching["candidates"] < patching["pairs"]:
+        if not self.own_task and patching["candidates"] < patching["pairs"]:
             raise HopdepthError(
                 f"patching.candidates is {patching['candidates']}, but must be at least patching.pairs, "
                 f"{patching['pairs']}, since the pairs are picked from the candidates."
@@ -74,14 +89,17 @@ class Study:
 
     def finetunes(self, model: str, *, longest_only: bool = False) -> list[Variant]:
         settings = self.config["finetune"]
-        limits = sorted(settings["max_hops"])[-1 if longest_only else 0 :]
-        sets = [naming.story_set("anonymous", f"train2to{limit}") for limit in limits]
+        sets = self.task.training_sets[-1 if longest_only else 0 :]
         return [
             Variant(model, regime, training_set, self.config["seed"], settings["epochs"])
             for regime in ("lora", "full")
             for training_set in sets
             if model in self.finetuned and regime in settings["regimes"]
         ]
+
+    def work(self, rule: str, variant: Variant, stories: str = "") -> Work:
+        used = variant.training_set if rule == "finetune" else stories
+        return Work(rule, variant, stories, self.task.groups(used) if used else ())
 
     def subject(self, key: str) -> Subject:
         if key not in self.models:
@@ -101,8 +119,8 @@ class Study:
         seed, stories = self.config["seed"], self.config["stories"]
         if split.startswith("train"):
             examples = self.config["finetune"]["examples"]
-            return {"seed": seed, "max_hops": naming.longest_trained(split), "examples": examples}
-        hops = sorted(stories["hops"]) if split == "test" else self.long_hops
+            return {"seed": seed, "max_hops": naming.trained_range(split)[1], "examples": examples}
+        hops = sorted(stories["hops"]) if split == "test" else FamilyTask(self.config).long_hops
         return {"seed": seed, "hops": hops, "per_hop": stories["per_hop"]}
 
     def pair_settings(self, kind: str) -> dict[str, Any]:
@@ -138,3 +156,12 @@ class Study:
     def report_settings(self) -> dict[str, Any]:
         shown = {key: value for key, value in self.config.items() if key != "cluster"}
         return shown | {"compute": self.analysis_settings()}
+
+
+def _explain_own_task(task: OwnTask, overrides: Config, finetuning: bool) -> None:
+    given = tidied(overrides)
+    unused = [f"{part}.{key}" for part, keys in _GENERATOR_KEYS.items() for key in keys if key in given.get(part, {})]
+    if unused:
+        log.warning("All of task.file is used, so these keys of the generator do nothing: %s.", ", ".join(unused))
+    if finetuning and not task.training_sets:
+        log.warning("No story is for training, so nothing is finetuned. Give task.train_file, or a `split` column.")

@@ -15,6 +15,7 @@ from hopdepth.tables import read_provenance
 _TABLES = {
     "table1": "Table 1. Models",
     "table2": "Table 2. Perplexity on the answers and on running text",
+    "audit": "Audit of the test stories",
     "answers_by_hops": "Answer perplexity and accuracy by hop count",
 }
 _PAGE = """<!doctype html>

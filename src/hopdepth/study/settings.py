@@ -1,6 +1,7 @@
 """Checking a config against the schema, with messages that say what would be right."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -44,15 +45,29 @@ def read_overrides(paths: Iterable[Path]) -> Config:
     overrides: Config = {}
     for path in paths:
         try:
-            content = yaml.load(read_text(path), _UniqueKeyLoader)
+            content = yaml.load(read_text(path).replace("\N{NO-BREAK SPACE}", " "), _UniqueKeyLoader)
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             where = f"{path}, line {mark.line + 1}" if mark else path
             raise HopdepthError(f"{where}: {getattr(error, 'problem', error)}.") from error
         if not isinstance(content, dict | None):
             raise HopdepthError(f"{path} must hold `key: value` lines, such as `seed: 0`.")
-        overrides = merged(overrides, content or {})
+        overrides = merged(overrides, tidied(content or {}))
     return overrides
+
+
+def tidied(value: Any) -> Any:
+    """Keys in lower case, and text without the stray spaces and curly quotes that editors leave."""
+    if isinstance(value, dict):
+        plain = {str(tidied(key)).lower(): tidied(item) for key, item in value.items()}
+        if len(plain) < len(value):
+            raise HopdepthError(f"The config gives a key twice among {list(value)}.")
+        return plain
+    if isinstance(value, list):
+        return list(map(tidied, value))
+    if isinstance(value, str):
+        return re.sub(r"^[\u2018\u201c](.*)[\u2019\u201d]$", r"\1", value.strip())
+    return value
 
 
 def merged(base: Config, overrides: Config) -> Config:
@@ -66,7 +81,7 @@ def merged(base: Config, overrides: Config) -> Config:
 
 def validated(overrides: Config) -> Config:
     """The defaults with `overrides` on top, or an error that lists every fault."""
-    config = _typed(merged(read_yaml(WORKFLOW / "config" / "config.yaml"), overrides), schema())
+    config = _typed(merged(read_yaml(WORKFLOW / "config" / "config.yaml"), tidied(overrides)), schema())
     errors = Draft202012Validator(schema()).iter_errors(config)
     if faults := sorted({line for error in errors for line in _describe(error, config)}):
         raise HopdepthError("The config is not valid:\n" + "\n".join(f"  {fault}" for fault in faults))
@@ -82,6 +97,8 @@ def _typed(value: Any, rule: dict[str, Any]) -> Any:
     types = rule.get("type", [])
     if isinstance(value, str):
         word = value.strip().lower()
+        if any(word in option.get("enum", ()) for option in (rule, *rule.get("anyOf", ()))):
+            return word
         if "boolean" in types and word in ("true", "false"):
             return word == "true"
         if "null" in types and word in ("null", "none"):
@@ -89,6 +106,8 @@ def _typed(value: Any, rule: dict[str, Any]) -> Any:
         if "integer" in types or "number" in types:
             with suppress(ValueError):
                 value = int(word) if word.isdecimal() else float(word)
+    if type(value) is int and types == "string":
+        return str(value)
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     if isinstance(value, float) and "integer" in types and value.is_integer():

@@ -1,12 +1,12 @@
 """The models that a config names, without downloading or loading any."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hopdepth.catalogue import Entry, find_entry, hub_reference
 from hopdepth.errors import HopdepthError
-from hopdepth.sources import local_folder
+from hopdepth.sources import local_folder, twin_of
 
 STAND_IN = "stand-in"
 
@@ -33,6 +33,12 @@ class Subject:
 
 
 def subject(name: str, *, stand_in: bool = False) -> Subject:
+    base, seed = twin_of(name)
+    if seed is not None:
+        if stand_in or twin_of(base)[1] is not None:
+            raise HopdepthError(f"'{name}' asks for a random twin of a model that is random already.")
+        original, prefix = subject(base), f"random-{seed}:" if seed else "random:"
+        return replace(original, name=prefix + original.name, reference=prefix + original.reference)
     if folder := local_folder(name):
         own_name = folder.resolve().name
         # Tables must not pass a user's folder off as the catalogue's model.

@@ -1,15 +1,22 @@
 """The plan of each figure and table: which results it reads, and how they are labelled."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from hopdepth.locations import WORKFLOW
-from hopdepth.study.naming import Variant, story_set
+from hopdepth.study.naming import Variant
 from hopdepth.study.plan import Study
 from hopdepth.study.settings import read_yaml
 from hopdepth.study.subjects import STAND_IN, Subject
 
 Spec = dict[str, Any]
+_OWN_WORDING = {
+    ", sibling stories": "",
+    "the family relations": "the candidate answers",
+    "hop count": "difficulty",
+    r"(\d+) hops": r"difficulty \1",
+}
 _PAIR_TABLES = ("patching", "flips", "patching_grid", "lens_grid", "attention")
 
 
@@ -21,18 +28,17 @@ def figure_specs(study: Study) -> dict[str, Spec]:
 
 
 def _figure(study: Study, name: str, entry: dict[str, Any]) -> Spec | None:
-    patching = study.config["patching"]
-    as_paper = study.config["plots"]["selection"] == "paper"
+    task, as_paper = study.task, study.config["plots"]["selection"] == "paper"
     on_pairs = entry["reads"][0] in _PAIR_TABLES
     if entry.get("paper_only") and not as_paper:
         return None
-    if on_pairs and entry.get("pairs", "siblings") not in patching["kinds"]:
+    if on_pairs and not task.pair_set(entry.get("pairs", "siblings"), beside_finetunes=False):
         return None
     spec = {key: value for key, value in entry.items() if key not in ("paper_models", "paper_only", "any_hops")}
-    if "hops" in entry and entry["hops"] not in patching["hops"]:
+    if "hops" in entry and entry["hops"] not in task.pair_hops:
         if not entry.get("any_hops"):
             return None
-        spec["hops"] = max(patching["hops"])
+        spec["hops"] = max(task.pair_hops)
 
     wanted = entry.get("paper_models") if as_paper else None
     models = [
@@ -40,30 +46,43 @@ def _figure(study: Study, name: str, entry: dict[str, Any]) -> Spec | None:
         for key, model in study.models.items()
         if (not wanted or model.name in wanted or model.family in wanted) and (not on_pairs or key in study.patched)
     ]
-    if entry["reads"] == ["generator"]:
-        spec |= {"panels": [], "notes": [], "seed": study.config["seed"]}
+    if "variants" not in entry:
+        (table,) = entry["reads"]
+        files = audit_files(study) if table == "audit" else [f"results/stories/{_test_set(study)}.jsonl"]
+        spec |= {"panels": [{"files": {table: files}}], "notes": []}
     elif panels := [panel for model in models for panel in _panels(study, model, entry)]:
         spec |= {"panels": panels, "notes": list(_notes(study, entry, models))}
     else:
         return None
-    return spec | {"name": name, "title": entry["title"].format(hops=spec.get("hops"))}
+    title = entry["title"].format(hops=spec.get("hops"))
+    if study.own_task:
+        spec["levels"] = study.own_task.levels
+        for family_words, own_words in _OWN_WORDING.items():
+            title = re.sub(family_words, own_words, title)
+    return spec | {"name": name, "title": title}
 
 
 def _panels(study: Study, model: Subject, entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    which = entry["variants"]
-    if which == "pretrained":
-        variants, naming = [Variant(model.key)], "named"
-    else:
-        variants, naming = study.finetunes(model.key, longest_only=which != "every"), "anonymous"
-        if variants and which != "finetuned" and entry["reads"] != ["training"]:
-            variants.insert(0, Variant(model.key))
-    splits = ["test", "long"] if entry.get("long_stories") and study.long_hops else ["test"]
+    which, task = entry["variants"], study.task
+    variants, beside = [Variant(model.key)], which != "pretrained"
+    if beside:
+        finetunes = study.finetunes(model.key, longest_only=which != "every")
+        with_base = finetunes and which != "finetuned" and entry["reads"] != ["training"]
+        variants = [*variants, *finetunes] if with_base else finetunes
+    sets = task.test_sets(beside_finetunes=beside, long=entry.get("long_stories", False))
+    if entry["reads"][0] in _PAIR_TABLES:
+        sets = [str(task.pair_set(entry.get("pairs", "siblings"), beside_finetunes=beside))]
     for variant in variants:
-        files = {}
-        for table in entry["reads"]:
-            sets = [entry.get("pairs", "siblings")] if table in _PAIR_TABLES else splits
-            files[table] = [result_path(table, variant, story_set(naming, split)) for split in sets]
+        files = {table: [result_path(table, variant, stories) for stories in sets] for table in entry["reads"]}
         yield {"model": model.label, "family": model.family, "regime": variant.regime_label, "files": files}
+
+
+def _test_set(study: Study, variant: Variant | None = None) -> str:
+    return study.task.test_sets(beside_finetunes=bool(variant and variant.finetuned))[0]
+
+
+def audit_files(study: Study) -> list[str]:
+    return [f"results/audit/{name}.parquet" for name in study.task.test_sets(beside_finetunes=False, long=True)]
 
 
 def result_path(table: str, variant: Variant, stories: str) -> str:
@@ -76,6 +95,12 @@ def _notes(study: Study, entry: dict[str, Any], models: list[Subject]) -> Iterat
     reads, finetuned = entry["reads"][0], entry["variants"] != "pretrained"
     if any(model.revision == STAND_IN for model in models):
         yield "RANDOM STAND-IN MODELS: this shows a layout, and no result."
+    if study.config["compute"]["dtype"] != "float32" and reads != "training":
+        yield f"Computed in {study.config['compute']['dtype']}."
+    if own := study.own_task:
+        test, train = len(own.files.test), len(own.files.train)
+        yield f"Task: {own.name}, with {test:,} stories to test on and {train:,} to train on."
+        return
     if reads != "training":
         yield "People are anonymised." if finetuned else "People have real names."
     reduced = []
@@ -92,8 +117,6 @@ def _notes(study: Study, entry: dict[str, Any], models: list[Subject]) -> Iterat
         )
     if reduced:
         yield f"Reduced size: {'; '.join(reduced)}."
-    if study.config["compute"]["dtype"] != "float32" and reads != "training":
-        yield f"Computed in {study.config['compute']['dtype']}."
 
 
 def files_read(spec: Spec) -> list[str]:
@@ -105,8 +128,8 @@ def table2_rows(study: Study) -> list[dict[str, Any]]:
     return [
         {
             **_about(study, variant),
-            "naming": (naming := "anonymous" if variant.finetuned else "named"),
-            "lens": result_path("lens", variant, story_set(naming, "test")),
+            "story_set": _test_set(study, variant),
+            "lens": result_path("lens", variant, _test_set(study, variant)),
             "text": f"results/perplexity/{variant}.parquet" if key in study.scored else None,
         }
         for key in study.models
@@ -120,7 +143,8 @@ def table2_files(study: Study) -> list[str]:
 
 
 def all_results(study: Study) -> list[str]:
-    drawn = {path for spec in figure_specs(study).values() for path in files_read(spec)}
+    """Every result that took a model to make."""
+    drawn = {path for spec in figure_specs(study).values() if "variants" in spec for path in files_read(spec)}
     return sorted(drawn | set(table2_files(study)))
 
 

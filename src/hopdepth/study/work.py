@@ -35,21 +35,27 @@ class Size:
 
 
 @dataclass(frozen=True)
+class Group:
+    """Stories of about one length; of pairs, `count` is for each link."""
+
+    count: float
+    tokens: float
+    links: int = 1
+
+
+@dataclass(frozen=True)
 class Work:
     rule: str
     variant: Variant
     stories: str = ""
-
-
-def story_tokens(hops: float, story_set: str) -> float:
-    return 9.6 * hops + 8 if "anonymous" in story_set else 7.5 * hops + 6
+    groups: tuple[Group, ...] = ()
 
 
 def memory_mb(work: Work, size: Size, config: Config) -> int:
     """Peak memory of the device that holds the model."""
     finetune = config["finetune"]
     if work.rule == "finetune":
-        tokens = finetune["batch_size"] * story_tokens(work.variant.max_hops or 2, work.variant.training_set)
+        tokens = finetune["batch_size"] * max(group.tokens for group in work.groups)
         # Weights; in full also gradients and two moments, and the file that the weights were mapped from.
         needed = size.parameters * (20 if work.variant.regime == "full" else 4)
         needed += int(tokens * size.layers * size.width * 130)
@@ -61,30 +67,28 @@ def memory_mb(work: Work, size: Size, config: Config) -> int:
 
 
 def flops(work: Work, size: Size, config: Config, corpus_tokens: int | None = None) -> float:
-    stories, finetune, patching = config["stories"], config["finetune"], config["patching"]
+    finetune, patching = config["finetune"], config["patching"]
+    count, tokens = sum(g.count for g in work.groups), sum(g.count * g.tokens for g in work.groups)
     if work.rule == "finetune":
-        tokens = story_tokens((2 + (work.variant.max_hops or 2)) / 2, work.variant.training_set)
-        seen, full = finetune["examples"] * work.variant.epoch, work.variant.regime == "full"
+        full = work.variant.regime == "full"
         # Updating a weight is bound by memory: it takes as long as some 600 operations of a matrix product.
-        updates = seen / finetune["batch_size"] * size.parameters * 600 if full else 0
-        return seen * tokens * size.token_flops * (3.3 if full else 2.2) + updates
+        updates = count / finetune["batch_size"] * size.parameters * 600 if full else 0
+        return work.variant.epoch * (tokens * size.token_flops * (3.3 if full else 2.2) + updates)
     if work.rule == "perplexity":
         window = config["perplexity"]["window"] or _WINDOW
         passes = window / (config["perplexity"]["stride"] or window / 2)
         count = corpus_tokens or _CORPUS_TOKENS.get(config["perplexity"]["corpus"], _CORPUS_TOKENS["wikitext2"])
         return count * (passes * size.token_flops * 1.2 + size.head_flops)
     if work.rule == "lens":
-        counts = stories["long_hops" if work.stories.endswith("long") else "hops"]
-        readout = (size.layers + 1) * size.head_flops
-        return stories["per_hop"] * sum(story_tokens(h, work.stories) * size.token_flops + readout for h in counts)
+        return tokens * size.token_flops + count * (size.layers + 1) * size.head_flops
 
     total = 0.0
     copies = max(1, size.layers / 2 - 1)  # a patch at each layer adds up to this many whole passes
-    for hops in patching["hops"]:
-        length = story_tokens(hops, work.stories)
+    for group in work.groups:
+        length = group.tokens
         if work.rule == "patching":
-            search = 0.5 * patching["candidates"] * 1.5 * length
-            total += hops * (search + 0.8 * patching["pairs"] * length * (1.5 + 2 * 0.55 * copies))
+            search = min(group.count, 3 * patching["pairs"]) * 1.5 * length
+            total += group.links * (search + min(group.count, patching["pairs"]) * length * (1.5 + 2 * 0.55 * copies))
         else:
             lens_grids = 2 * length * (size.layers + 1) * size.head_flops / size.token_flops
             total += 2 * (0.55 * length) ** 2 / 2 * copies + lens_grids + 20 * length

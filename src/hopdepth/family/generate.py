@@ -6,8 +6,8 @@ from itertools import islice
 from numbers import Integral
 
 from hopdepth.errors import HopdepthError
-from hopdepth.stories import wording
-from hopdepth.stories.chains import FIRST_HELD_OUT_HOPS, chains
+from hopdepth.family import wording
+from hopdepth.family.chains import FIRST_HELD_OUT_HOPS, chains
 from hopdepth.tasks import FAMILY_ANSWERS, Story
 
 HOPS = range(2, 16)

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hopdepth.stories.family import Edge, Family, family
-from hopdepth.stories.relations import WORDS
+from hopdepth.family.relations import WORDS
+from hopdepth.family.tree import Edge, Family, family
 from hopdepth.tasks import FAMILY_ANSWERS
 
 TEST_SHARE = 0.2

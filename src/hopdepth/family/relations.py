@@ -26,3 +26,13 @@ _OPPOSITES = [
     ("child-in-law", "parent-in-law"),
 ]
 INVERSE = dict(_OPPOSITES) | {second: first for first, second in _OPPOSITES}
+GENERATIONS = {
+    **{"spouse": 0, "sibling": 0, "parent": 1, "uncle": 1, "parent-in-law": 1, "grandparent": 2},
+    **{"child": -1, "nephew": -1, "child-in-law": -1, "grandchild": -2},
+}
+
+
+def spelling(word: str) -> str:
+    """In lower case, and without a misspelling that CLUTRR's releases have."""
+    plain = word.strip().casefold()
+    return "niece" if plain == "neice" else plain

@@ -3,8 +3,8 @@
 import random
 from collections.abc import Sequence
 
-from hopdepth.stories.chains import Chain
-from hopdepth.stories.names import NAMES
+from hopdepth.family.chains import Chain
+from hopdepth.family.names import NAMES
 
 POSSESSIVE = "{b} is {a}'s {r}."
 _A, _THE = "{b} is a {r} of {a}.", "{b} is the {r} of {a}."

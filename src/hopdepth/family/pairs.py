@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from hopdepth.errors import HopdepthError
-from hopdepth.stories import wording
-from hopdepth.stories.chains import Chain, chains
-from hopdepth.stories.generate import hop_counts
-from hopdepth.stories.relations import GENDER, RELATION, WORDS
+from hopdepth.family import wording
+from hopdepth.family.chains import Chain, chains
+from hopdepth.family.generate import hop_counts
+from hopdepth.family.relations import GENDER, RELATION, WORDS
 from hopdepth.tasks import Pair
 
 KINDS = ("siblings", "mixed")

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
-from hopdepth.stories.relations import INVERSE
+from hopdepth.family.relations import INVERSE
 
 Edge = tuple[int, int]
 

@@ -1,0 +1,1 @@
+"""Whether stories' labels follow from their text, and what shortcuts they offer."""

@@ -1,0 +1,1 @@
+"""The generator of family stories and of their counterfactual pairs."""

@@ -1,0 +1,12 @@
+from job import running
+
+from hopdepth.files import read_json, write_json
+from hopdepth.preflight import check_task
+from hopdepth.study.manifests import folders
+from hopdepth.tasks import load_pairs, load_stories
+
+with running() as job:
+    model = read_json(job.input.manifest)
+    stories = [story for path in job.input.stories for story in load_stories(path)]
+    check_task(model["name"], folders(model), stories, [pair for path in job.input.pairs for pair in load_pairs(path)])
+    write_json(job.output[0], {"identity": "passed"})
