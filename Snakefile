@@ -12,6 +12,7 @@ include: "rules/stories.smk"
 include: "rules/models.smk"
 include: "rules/finetune.smk"
 include: "rules/analyses.smk"
+include: "rules/depth.smk"
 include: "rules/summaries.smk"
 
 

@@ -15,10 +15,14 @@ stories:
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   long_hops: [11, 12, 13, 14, 15] # a further test for finetuned models
   per_hop: 30
+  shuffle: false # the order of the sentences
 
 finetune:
   models: first # first, all, or a list out of `models`
   regimes: [lora, full]
+  train_on: [clutrr] # the paper's stories; or any of the controls below
+  seeds: null # such as [0, 1, 2]; null is `seed` alone
+  analyse_epochs: [] # earlier ones, to see the slope develop
   max_hops: [5] # a training set for each, from 2 hops up to it
   examples: 800
   epochs: 2
@@ -37,6 +41,14 @@ patching:
   pairs: 8 # flipped pairs to patch for each hop count and link
   candidates: 80 # pairs to look for them in
   engine: fast # or nnsight, the slow reference
+
+depth: # the verdicts; see docs/depth.md
+  controls: [matched, entailed] # also strict, and binding
+  hops: [2, 3, 4, 5] # of strict, matched and binding stories
+  per_hop: 21
+  skipping: false # leave out each block in turn
+  plausible: 0.5 # the p_family at which a layer's prediction counts as plausible
+  margin: 0.01 # a slope within this share of the model's layers, for each hop, is no effect
 
 perplexity:
   models: all

@@ -45,6 +45,8 @@ figB13_recovery_by_hops: {<<: *by_hops, variants: compared, paper_models: [Pythi
 figB15_mixed_recovery_by_link: {<<: *mixed_by_link, variants: compared, paper_models: [gpt2-large]}
 figB15_mixed_recovery_by_hops: {<<: *mixed_by_hops, variants: compared, paper_models: [gpt2-large]}
 
+binding_recovery: {<<: *by_hops, pairs: binding, title: "Recovery by hop count, variable binding"}
+
 figB03_patching_grid: &pretrained_grid
   {kind: patching_grid, reads: [patching_grid], variants: pretrained,
    paper_models: [phi-2, phi-4, phi-4-reasoning], title: Patching grids of pretrained models}
@@ -77,3 +79,26 @@ figB19_finetuned_residual: {<<: *finetuned_residual, paper_models: [Pythia], pap
 
 training_curves: {kind: training, reads: [training], variants: every, title: Training loss on the answer token}
 story_audit: {kind: audit, reads: [audit], title: Audit of the test stories}
+
+# The verdicts. `needs` leaves a figure out of a run that lacks what it shows.
+depth_answer: &forest
+  {kind: forest, reads: [verdicts], measures: [answer], terms: [hops], title: Slope of answer depth on hop count,
+   meaning: "Answer depth is the layer from which the right answer stays the top candidate; an unsolved story
+     counts as one past the last. More depth needs both slopes. Matched stories are fitted with their length."}
+depth_answer_terms:
+  {<<: *forest, terms: [sentences, other_links, sibling_links], needs: family,
+   title: Slope of answer depth on length and on kinds of link,
+   meaning: "Length is fitted together with hops. Sibling links and other links are fitted together."}
+depth_plausibility:
+  {<<: *forest, measures: [plausibility], title: Slope of plausibility depth on hop count,
+   meaning: "Plausibility depth is the first layer at which the candidates' probability reaches the threshold;
+     a story that never does counts as one past the last."}
+depth_patching:
+  {<<: *forest, measures: [leaves, arrives, span], needs: patching, title: Slopes of the patching crossings on hop count,
+   meaning: "Leaves: the last layer with recovery above half at the replaced token. Arrives: the layer from which
+     it stays above half at the final token. Span: their difference. Fitted within each kind of replacement."}
+depth_skipping:
+  {<<: *forest, measures: [skipping], needs: skipping, title: Slope of the centre of layer skipping on hop count,
+   meaning: "The centre is the mean layer, weighted by how far leaving out its block moves the answer's probability."}
+depth_by_hops: {kind: depth_by_hops, reads: [depths], title: Answer depth by hop count}
+depth_by_epoch: {kind: depth_by_epoch, reads: [slopes], needs: epochs, title: Slope of answer depth during finetuning}

@@ -15,6 +15,14 @@ finetune:
   max_hops: [5, 10]
   examples: 1000
   epochs: 20
-patching: {hops: [3, 5, 7], pairs: 30, candidates: 300}
+patching:
+  models: [
+      phi-2, phi-4, phi-4-reasoning, qwen2.5-1.5b, qwen2.5-7b, qwen2.5-math-7b, gpt2, gpt2-medium, gpt2-large,
+      gpt2-xl, pythia-160m-deduped, pythia-410m-deduped, pythia-1.4b-deduped, pythia-2.8b-deduped,
+    ]
+  hops: [3, 5, 7]
+  pairs: 30
+  candidates: 300
+depth: {controls: [strict, matched, entailed, binding], hops: [2, 3, 4, 5, 6, 7, 8, 9, 10], per_hop: 105}
 perplexity: {models: *finetuned, corpus: wikitext2}
 plots: {selection: paper}

@@ -15,6 +15,7 @@
 # finetune: {models: first, regimes: [lora, full], epochs: 20}
 
 # patching: {models: all, hops: [3, 5, 7], pairs: 30, candidates: 300}
+# depth: {controls: [strict, matched, entailed, binding], per_hop: 105, skipping: true}
 # perplexity: {corpus: wikitext2}
 # plots: {formats: [png, pdf, svg]}
 # seed: 0

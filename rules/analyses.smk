@@ -65,6 +65,27 @@ rule examples:
         "../workflow/scripts/run_examples.py"
 
 
+rule skipping:
+    input:
+        unpack(variant_files),
+        stories="results/stories/{stories}.jsonl",
+    output:
+        "results/skipping/{variant}/{stories}.parquet",
+    log:
+        "results/logs/skipping/{variant}/{stories}.log",
+    priority: 1
+    conda:
+        "../envs/models.yaml"
+    threads: threads_for("skipping")
+    resources:
+        **resources_for("skipping"),
+    params:
+        settings=STUDY.analysis_settings(),
+        code=code_digest("run_skipping", "models"),
+    script:
+        "../workflow/scripts/run_skipping.py"
+
+
 rule perplexity:
     input:
         unpack(variant_files),

@@ -10,7 +10,7 @@ runpy.run_path(f"{workflow.basedir}/workflow/scripts/bootstrap.py")
 
 from hopdepth.catalogue import catalogue
 from hopdepth.errors import HopdepthError
-from hopdepth.study import locks, naming, summaries
+from hopdepth.study import locks, naming, questions, summaries
 from hopdepth.study import resources as sizing
 from hopdepth.study.fingerprints import code_digest
 from hopdepth.study.naming import Variant
@@ -68,7 +68,7 @@ def variant_files(wildcards):
     variant = Variant.parse(wildcards.variant)
     files = base_files(wildcards)
     if variant.finetuned:
-        files["finetune"] = f"results/finetunes/{variant}"
+        files["finetune"] = f"results/finetunes/{variant.finished}"
     return files
 
 

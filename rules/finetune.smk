@@ -7,6 +7,8 @@ rule finetune:
         directory("results/finetunes/{variant}"),
     log:
         "results/logs/finetune/{variant}.log",
+    wildcard_constraints:
+        variant=naming.FINETUNED,
     cache: "omit-software"
     priority: 2
     conda:

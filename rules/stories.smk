@@ -3,30 +3,52 @@
 
 rule stories:
     output:
-        r"results/stories/family-clutrr-named-{split,test|long|train2to\d+}.jsonl",
+        "results/stories/{stories}.jsonl",
     log:
-        "results/logs/stories/{split}.log",
+        "results/logs/stories/{stories}.log",
+    wildcard_constraints:
+        stories=r"family-clutrr-named-(test|long|train2to\d+)",
     priority: 3
     localrule: True
     conda:
         "../envs/tables.yaml"
     params:
-        settings=lambda wildcards: STUDY.story_settings(wildcards.split),
+        settings=lambda wildcards: STUDY.story_settings(wildcards.stories),
         code=code_digest("write_stories", "tables"),
     script:
         "../workflow/scripts/write_stories.py"
 
 
-rule pairs:
+rule control_stories:
     output:
-        "results/pairs/family-clutrr-named-{kind,siblings|mixed}.jsonl",
+        "results/stories/{stories}.jsonl",
     log:
-        "results/logs/pairs/{kind}.log",
+        "results/logs/stories/{stories}.log",
+    wildcard_constraints:
+        stories=r"(family-(strict|matched|entailed)-named|binding-chains-letters)-(test|train2to\d+)",
+    priority: 3
     localrule: True
     conda:
         "../envs/tables.yaml"
     params:
-        settings=lambda wildcards: STUDY.pair_settings(wildcards.kind),
+        settings=lambda wildcards: STUDY.story_settings(wildcards.stories),
+        code=code_digest("write_control_stories", "tables"),
+    script:
+        "../workflow/scripts/write_control_stories.py"
+
+
+rule pairs:
+    output:
+        "results/pairs/{stories}.jsonl",
+    log:
+        "results/logs/pairs/{stories}.log",
+    wildcard_constraints:
+        stories="family-clutrr-named-(siblings|mixed)|binding-chains-letters-pairs",
+    localrule: True
+    conda:
+        "../envs/tables.yaml"
+    params:
+        settings=lambda wildcards: STUDY.pair_settings(wildcards.stories),
         code=code_digest("write_pairs", "tables"),
     script:
         "../workflow/scripts/write_pairs.py"
@@ -34,11 +56,11 @@ rule pairs:
 
 rule anonymise:
     input:
-        "results/{records}/family-clutrr-named-{split}.jsonl",
+        "results/{records}/family-{style}-named-{split}.jsonl",
     output:
-        r"results/{records,stories|pairs}/family-clutrr-anonymous-{split,\w+}.jsonl",
+        r"results/{records,stories|pairs}/family-{style,\w+}-anonymous-{split,\w+}.jsonl",
     log:
-        "results/logs/anonymise/{records}-{split}.log",
+        "results/logs/anonymise/{records}-{style}-{split}.log",
     priority: 3
     localrule: True
     conda:

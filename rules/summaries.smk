@@ -93,7 +93,14 @@ rule audit_table:
 rule report:
     input:
         previews=expand(rules.figure.output.preview, figure=FIGURES),
-        tables=[*rules.table1.output, *rules.table2.output, *rules.audit_table.output],
+        tables=[
+            *rules.observations.output,
+            rules.verdicts.output.verdicts_csv,
+            *rules.table1.output,
+            *rules.table2.output,
+            *rules.audit_table.output,
+        ],
+        verdicts=rules.verdicts.output.verdicts,
         results=summaries.all_results(STUDY),
     output:
         "results/report.html",

@@ -2,6 +2,7 @@
 stand_ins: true
 stories: {per_hop: 4}
 finetune: {examples: 16, epochs: 1, warmup_steps: 0}
+depth: {controls: [entailed]}
 patching: {pairs: 2, candidates: 8}
 perplexity: {corpus: sample}
 plots: {formats: [png], dpi: 100}

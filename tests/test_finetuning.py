@@ -153,6 +153,18 @@ def test_an_interrupted_finetune_resumes_to_the_same_weights(tiny_folder, tmp_pa
     assert curve.equals(whole_curve) and len(list((tmp_path / "cut").iterdir())) == 1
 
 
+def test_each_epochs_end_is_seen_once_with_its_own_weights(tiny_gpt2, tmp_path):
+    seen = {}
+
+    def keep(epoch, network):
+        assert epoch not in seen
+        seen[epoch] = network.lm_head.weight.detach().clone()
+
+    network, curve = train.finetune(tiny_gpt2, STORIES[:11], Recipe("full", **QUICK), tmp_path, after_epoch=keep)
+    assert list(seen) == [1, 2, 3] and len(curve) == 6
+    assert torch.equal(seen[3], network.lm_head.weight) and not torch.equal(seen[2], seen[3])
+
+
 def test_the_seed_decides_the_weights(tiny_folder, tmp_path):
     recipe = Recipe("lora", **QUICK)
     losses = [

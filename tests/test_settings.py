@@ -80,7 +80,7 @@ def test_the_paper_preset_plans_all_26_figures_29_models_and_32_finetunes():
 def test_the_smaller_presets_plan_every_kind_of_figure(name):
     assert {spec["kind"] for spec in figure_specs(preset(name)).values()} == {
         *("stories", "lens_by_model", "lens_by_hops", "recovery", "patching_grid"),
-        *("lens_grid", "attention", "residual", "training", "audit"),
+        *("lens_grid", "attention", "residual", "training", "audit", "forest", "depth_by_hops"),
     }
 
 
@@ -103,6 +103,7 @@ def test_the_conda_environments_and_constraints_have_the_packages_exact_pins():
 def test_stories_statistics_plots_and_planning_import_no_torch(tmp_path):
     code = """if True:
         import importlib, pkgutil, sys, hopdepth.plots, hopdepth.family.pairs, hopdepth.study.estimate
+        import hopdepth.stories, hopdepth.depth.observations
         for module in pkgutil.iter_modules(hopdepth.plots.__path__):
             importlib.import_module(f"hopdepth.plots.{module.name}")
         print("torch" in sys.modules)"""

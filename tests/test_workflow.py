@@ -96,3 +96,24 @@ def test_a_bad_config_is_refused_before_any_work(tmp_path):
     done = hopdepth(tmp_path, "run", check=False)
     assert done.returncode and "stories.hops is [1]" in done.stdout and "Did you mean 'seed'" in done.stdout
     assert "Traceback" not in done.stdout and not (tmp_path / "results").exists()
+
+
+def test_the_verdicts_slope_is_that_of_depths_read_off_the_lens_by_hand(smoke):
+    lens = read_table(smoke / f"results/lens/{BASE}/family-clutrr-named-test.parquet")
+    depths = {}
+    for (name, hops), story in lens.groupby(["story_id", "hops"]):
+        right = story.constrained_correct.tolist()
+        depths[name] = (hops, next(layer for layer in range(14) if all(right[layer:])))
+    sound = read_table(smoke / "results/audit/family-clutrr-named-test.parquet").query("label == 'entailed'").id
+    rows = pd.read_csv(smoke / "results/tables/verdicts.csv").set_index(["regime", "measure", "term", "control"])
+    for control, names in (("paper", depths), ("entailed", sound)):
+        (row,) = rows.loc[[("pretrained", "answer", "hops", control)]].itertuples()
+        hops, depth = np.transpose([depths[name] for name in names])
+        assert row.slope == pytest.approx(np.polyfit(hops, depth, 1)[0], abs=1e-6)
+        assert (row.n, row.never_crossed, row.verdict) == (len(names), sum(depth == 13), "task not solved")
+
+
+def test_the_report_opens_with_the_answer(smoke):
+    page = (smoke / "results/report.html").read_text()
+    places = [page.index(text) for text in ("depth_answer", "Pretrained, gpt2 does not solve", "seven obs", "Table 2")]
+    assert places == sorted(places) and "not run with these models" in page

@@ -1,5 +1,6 @@
 """Tiny random models, for trying the workflow and for tests. They need no download."""
 
+import string
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,13 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from hopdepth.binding import VALUES
 from hopdepth.family.names import NAMES
 from hopdepth.family.relations import RELATION
 
 _END = "<|endoftext|>"
 _OTHER_WORDS = ["It", "is", "a", "the", "The", "of", "has", "called", "named", "who", "Therefore", "Person"]
+_OTHER_WORDS += [*VALUES, "=", "So", *string.ascii_letters]
 
 
 def save_tiny_model(folder: Path, architecture: str, *, layers: int = 4, seed: int = 0, **options: Any) -> None:

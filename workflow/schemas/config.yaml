@@ -44,6 +44,7 @@ properties:
       hops: *hops
       long_hops: {<<: *hops, minItems: 0}
       per_hop: *count
+      shuffle: *switch
   finetune:
     type: object
     additionalProperties: false
@@ -54,6 +55,23 @@ properties:
         items: {enum: [lora, full]}
         uniqueItems: true
         description: "a list out of [lora, full]"
+      train_on:
+        type: array
+        items: {enum: [clutrr, strict, matched, entailed, binding]}
+        minItems: 1
+        uniqueItems: true
+        description: "a list out of [clutrr, strict, matched, entailed, binding]"
+      seeds:
+        type: [array, "null"]
+        items: {type: integer, minimum: 0, maximum: 4294967295}
+        minItems: 1
+        uniqueItems: true
+        description: "null or a list of different whole numbers, such as [0, 1, 2]"
+      analyse_epochs:
+        type: array
+        items: {type: integer, minimum: 1}
+        uniqueItems: true
+        description: "a list of different epochs from 1 up, such as [1, 5, 10]"
       max_hops: *hops
       examples: *count
       epochs: *count
@@ -71,13 +89,27 @@ properties:
       models: *some_models
       kinds:
         type: array
-        items: {enum: [siblings, mixed]}
+        items: {enum: [siblings, mixed, binding]}
         uniqueItems: true
-        description: "a list out of [siblings, mixed]"
+        description: "a list out of [siblings, mixed, binding]"
       hops: *hops
       pairs: *count
       candidates: *count
       engine: {enum: [fast, nnsight], description: fast or nnsight}
+  depth:
+    type: object
+    additionalProperties: false
+    properties:
+      controls:
+        type: array
+        items: {enum: [strict, matched, entailed, binding]}
+        uniqueItems: true
+        description: "a list out of [strict, matched, entailed, binding]"
+      hops: *hops
+      per_hop: *count
+      skipping: *switch
+      plausible: &share {type: number, exclusiveMinimum: 0, exclusiveMaximum: 1, description: a number between 0 and 1}
+      margin: *share
   perplexity:
     type: object
     additionalProperties: false

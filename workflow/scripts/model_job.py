@@ -10,16 +10,18 @@ from job import Job, log
 
 from hopdepth.architecture import Model
 from hopdepth.study.loading import load_variant
+from hopdepth.study.naming import Variant
 from hopdepth.tables import write_table
 
 transformers.logging.disable_progress_bar()
 
 
 def load(job: Job) -> Model:
-    finetune = job.input.get("finetune")
+    finetune, variant = job.input.get("finetune"), Variant.parse(job.wildcards.variant)
     model = load_variant(
         Path(job.input.manifest),
         Path(finetune) if finetune else None,
+        variant.epoch if variant.out_of else None,
         dtype=job.settings.get("dtype", "float32"),
         memory_mb=job.compute["memory_mb"],
         allow_pickle=job.compute["allow_pickle"],

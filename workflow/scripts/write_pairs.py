@@ -1,7 +1,9 @@
 from job import running
 
+from hopdepth.binding import binding_pairs
 from hopdepth.family.pairs import generate_pairs
 from hopdepth.tasks import write_records
 
 with running() as job:
-    write_records(job.output[0], generate_pairs(**job.settings))
+    generate = generate_pairs if "kind" in job.settings else binding_pairs
+    write_records(job.output[0], generate(**job.settings))

@@ -14,6 +14,7 @@ from transformers.activations import GELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from hopdepth.architecture import FEEDS_ACTIVATION
+from hopdepth.engine.pointwise import dropout, tanh_gelu
 
 _GELU_FORMS = {NewGELUActivation: "tanh", GELUActivation: "none"}
 Forwards = dict[nn.Module, Callable[..., Any]]
@@ -38,11 +39,14 @@ def replaced_forwards(forwards: Forwards) -> Iterator[None]:
 @contextmanager
 def fast_kernels(network: nn.Module) -> Iterator[None]:
     forwards: Forwards = {}
-    onednn = uses_onednn(next(network.parameters()))
+    weight = next(network.parameters())
+    onednn, on_cpu = uses_onednn(weight), weight.device.type == "cpu"
     module: Any
     for module in network.modules():
         if type(module) is NewGELUActivation:
-            forwards[module] = partial(nn.functional.gelu, approximate="tanh")
+            forwards[module] = tanh_gelu
+        elif on_cpu and type(module) is nn.Dropout and module.training and 0 < module.p < 1:
+            forwards[module] = partial(dropout, p=module.p)
         elif onednn and type(module) is nn.Linear:
             forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=False)
         elif onednn and type(module) is Conv1D:

@@ -29,12 +29,11 @@ def chains(hops: int, rng: random.Random, *, seed: int, split: str) -> Iterator[
     """An endless supply, one family after another, of chains whose patterns belong to `split`."""
     tree = family(4 if hops <= LONGEST_WITH_FOUR_CHILDREN else 6)
     while True:
-        batch = _one_family(tree, hops, rng)
-        yield from (
-            chain
-            for chain in batch
-            if hops < FIRST_HELD_OUT_HOPS or is_test_pattern(chain.words, seed) == (split == "test")
-        )
+        yield from (chain for chain in _one_family(tree, hops, rng) if belongs_to(chain.words, split, seed))
+
+
+def belongs_to(words: tuple[str, ...], split: str, seed: int) -> bool:
+    return len(words) < FIRST_HELD_OUT_HOPS or is_test_pattern(words, seed) == (split == "test")
 
 
 def is_test_pattern(words: tuple[str, ...], seed: int) -> bool:

@@ -26,7 +26,7 @@ def _pairs(kind: str, hops: int, per_link: int, seed: int) -> Iterator[Pair]:
     source = _sibling_chains(hops, rng) if kind == "siblings" else chains(hops, rng, seed=seed, split="test")
     made: Counter[int] = Counter()
     for number, chain in enumerate(source):
-        names, forms = wording.draw_names(chain, rng), wording.draw_forms(chain.words, rng)
+        (names,), forms = wording.draw_names([chain], rng), wording.draw_forms(chain.words, rng)
         for index, word in enumerate(chain.words):
             relation = _replacement(kind, word, at_an_end=index in (0, hops - 1))
             if relation is None or made[index] == per_link:

@@ -16,12 +16,15 @@ OTHER_FORMS = {
 }
 
 
-def draw_names(chain: Chain, rng: random.Random) -> list[str]:
-    """A name for each place in the chain. Someone who recurs keeps theirs."""
-    unused = [rng.sample(names, len(chain.people)) for names in NAMES]
-    genders = dict(zip(chain.people, chain.genders, strict=True))
-    name_of = {person: unused[gender].pop() for person, gender in genders.items()}
-    return [name_of[person] for person in chain.people]
+def draw_names(chains: Sequence[Chain], rng: random.Random) -> list[list[str]]:
+    """A name for each place in each chain. Someone who recurs keeps theirs, and chains share none."""
+    unused = [rng.sample(names, sum(len(chain.people) for chain in chains)) for names in NAMES]
+    named = []
+    for chain in chains:
+        genders = dict(zip(chain.people, chain.genders, strict=True))
+        name_of = {person: unused[gender].pop() for person, gender in genders.items()}
+        named.append([name_of[person] for person in chain.people])
+    return named
 
 
 def draw_forms(words: Sequence[str], rng: random.Random) -> list[str]:
@@ -29,5 +32,12 @@ def draw_forms(words: Sequence[str], rng: random.Random) -> list[str]:
 
 
 def prompt(names: Sequence[str], words: Sequence[str], forms: Sequence[str]) -> str:
-    sentences = [form.format(a=names[i], b=names[i + 1], r=words[i]) for i, form in enumerate(forms)]
-    return " ".join([*sentences, f"Therefore, {names[-1]} is {names[0]}'s"])
+    return " ".join([*sentences(names, words, forms), question(names)])
+
+
+def sentences(names: Sequence[str], words: Sequence[str], forms: Sequence[str]) -> list[str]:
+    return [form.format(a=names[i], b=names[i + 1], r=words[i]) for i, form in enumerate(forms)]
+
+
+def question(names: Sequence[str]) -> str:
+    return f"Therefore, {names[-1]} is {names[0]}'s"

@@ -4,7 +4,7 @@ import logging
 import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +24,23 @@ _COMPLETE = "complete"
 
 
 def finetune(
-    model: Model, stories: Sequence[Story], recipe: Recipe, resume_folder: Path, *, save_seconds: float = 300
+    model: Model,
+    stories: Sequence[Story],
+    recipe: Recipe,
+    resume_folder: Path,
+    *,
+    save_seconds: float = 300,
+    after_epoch: Callable[[int, Any], None] = lambda epoch, network: None,
 ) -> tuple[Any, pd.DataFrame]:
     """The trained network and its training curve.
 
     This uses up `model`, which is left changed and in training mode: save the network, and analyse what is
-    loaded back. `resume_folder` must serve this model, these stories and this recipe alone.
+    loaded back. `resume_folder` must serve this model, these stories and this recipe alone. After a crash,
+    `after_epoch` may see an epoch again, and misses none.
     """
     trainer = AnswerTrainer(model, stories, recipe, resume_folder)
     trainer.add_callback(_Monitor())
+    trainer.add_callback(_EpochEnds(after_epoch))
     trainer.add_callback(_Checkpoints(resume_folder, save_seconds))
     finished = [marker.parent for marker in resume_folder.glob(f"checkpoint-*/{_COMPLETE}")]
     latest = max(finished, key=lambda folder: int(folder.name.split("-")[1]), default=None)
@@ -65,6 +73,18 @@ class _Monitor(TrainerCallback):
             if not math.isfinite(logs["loss"] + logs["grad_norm"]):
                 raise HopdepthError(f"Training diverged at step {state.global_step}. Lower the learning rate.")
             self.progress.advance()
+
+
+class _EpochEnds(TrainerCallback):
+    """Not `on_epoch_end`, which comes after that step's checkpoint, so that a resumed run could miss it."""
+
+    def __init__(self, action: Callable[[int, Any], None]) -> None:
+        self.action = action
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        epoch, further = divmod(state.global_step * state.num_train_epochs, state.max_steps)
+        if not further:
+            self.action(epoch, model)
 
 
 class _Checkpoints(TrainerCallback):

@@ -12,11 +12,14 @@ from hopdepth.plots.lines import banded_lines, hop_palette, legend
 from hopdepth.plots.page import facets, variant_groups, variant_labels
 from hopdepth.plots.style import distinct_colours, hops_label, hops_word
 
+_COLUMNS = ["source", "hops", "link", "site", "layer", "mean", "low", "high", "n"]
+_COLUMNS += ["links_without_flip", "skipped", "layers"]
 _STYLES = {"replaced": "--", "final": "-"}
 _DIRECTIONS = {"original": "original → altered", "counterfactual": "altered → original"}
 _REPLACEMENTS = {
     "siblings": "The original has sibling links only, and one is replaced by a parent, uncle or aunt.",
     "mixed": "The original is an ordinary story, and one link is replaced by a sibling.",
+    "binding": "The value at the head of the chain that is asked for is replaced.",
 }
 
 
@@ -34,21 +37,7 @@ def table(spec: Spec) -> pd.DataFrame:
             for link, searched in groups
         )
 
-    columns = [
-        "source",
-        "hops",
-        "link",
-        "site",
-        "layer",
-        "mean",
-        "low",
-        "high",
-        "n",
-        "links_without_flip",
-        "skipped",
-        "layers",
-    ]
-    return per_variant(spec, lambda *tables: summarise(*tables)[columns]).astype({"layer": "Int64"})
+    return per_variant(spec, lambda *tables: summarise(*tables)[_COLUMNS]).astype({"layer": "Int64"})
 
 
 def _lines(curves: pd.DataFrame, searched: pd.DataFrame) -> pd.DataFrame:

@@ -56,8 +56,14 @@ def read_task(
     log.info(
         "%s: %d stories to test on, %d with a counterfactual; %d to train on.", file, len(test), len(pairs), len(train)
     )
-    train, test = ([replace(story, candidates=answers, details={}) for story in part] for part in (train, test))
-    return TaskFiles(train, test, pairs)
+    if 0 < len(unclustered := [story for story in test if not _cluster(story)]) < len(test):
+        raise HopdepthError(f"{file}, story {unclustered[0].id}: `cluster` is empty, though other stories have one.")
+    train = [replace(story, candidates=answers, details={}) for story in train]
+    return TaskFiles(train, [replace(story, candidates=answers, details=_cluster(story)) for story in test], pairs)
+
+
+def _cluster(story: Story) -> dict[str, str]:
+    return {"cluster": str(story.details["cluster"]).strip()} if "cluster" in story.details else {}
 
 
 def _drawn(stories: list[Story], share: float, seed: int) -> list[Story]:

@@ -22,7 +22,7 @@ from hopdepth.study.work import Size, Work
 _RULE_OF = {
     **{"lens": "lens", "residual": "lens", "patching": "patching", "flips": "patching"},
     **{"patching_grid": "examples", "lens_grid": "examples", "attention": "examples"},
-    **{"perplexity": "perplexity", "finetunes": "finetune"},
+    **{"perplexity": "perplexity", "finetunes": "finetune", "skipping": "skipping"},
 }
 _MODEL_JOB_SECONDS, _FIGURE_SECONDS, _OTHER_SECONDS = 6, 4, 1  # imports and loading
 _SHARE_OF_PRODUCT_SPEED = 0.75
@@ -33,7 +33,7 @@ def planned_work(study: Study) -> list[Work]:
     for path in summaries.all_results(study):
         _, table, variant, *stories = path.removesuffix(".parquet").split("/")
         found.add(study.work(_RULE_OF[table], Variant.parse(variant), *stories))
-    found |= {study.work("finetune", work.variant) for work in found if work.variant.finetuned}
+    found |= {study.work("finetune", work.variant.finished) for work in found if work.variant.finetuned}
     return sorted(found, key=str)
 
 
@@ -46,12 +46,13 @@ def job_counts(study: Study) -> Counter[str]:
         counts.update(own_records=len(study.own_task.sets), check_task=len({work.variant.model for work in planned}))
     else:
         counts["anonymise"] = sum("anonymous" in name for name in sets)
-        for split in {name.rpartition("-")[2] for name in [*sets, *audited]}:
-            counts["pairs" if split in ("siblings", "mixed") else "stories"] += 1
+        for name in {name.replace("anonymous", "named") for name in [*sets, *audited]}:
+            of_stories = "stories" if "clutrr" in name else "control_stories"
+            counts["pairs" if name.endswith(("siblings", "mixed", "pairs")) else of_stories] += 1
     counts.update(audit=len(audited), audit_table=1)
     counts.update("stand_in" if model.revision == STAND_IN else "fetch" for model in study.models.values())
     counts.update(corpus=bool(counts["perplexity"]), figure=len(summaries.figure_specs(study)))
-    counts.update(["table1", "table2", "report", "figures"])
+    counts.update(["verdicts", "observations", "table1", "table2", "report", "figures"])
     return +counts
 
 
@@ -104,7 +105,7 @@ def _needs_download(model: Subject) -> bool:
 
 def _checkpoint_bytes(study: Study, work: Work, size: Size) -> float:
     adapter = 8 * size.layers * size.width * study.config["finetune"]["lora_rank"]
-    return 4 * (size.parameters if work.variant.regime == "full" else adapter)
+    return 4 * (1 + len(study.earlier_epochs)) * (size.parameters if work.variant.regime == "full" else adapter)
 
 
 def _peak_mb(memory: dict[Work, int], threads: dict[Work, int], cores: int) -> int:

@@ -6,12 +6,13 @@ from typing import Any
 from hopdepth.architecture import Model
 from hopdepth.errors import HopdepthError
 from hopdepth.files import read_json
-from hopdepth.study.checkpoints import RECORD
+from hopdepth.study.checkpoints import RECORD, epoch_folder
 from hopdepth.study.manifests import folders
 from hopdepth.weights import load_folder
 
 
-def load_variant(manifest: Path, finetune: Path | None, **options: Any) -> Model:
+def load_variant(manifest: Path, finetune: Path | None, epoch: int | None = None, **options: Any) -> Model:
+    """`epoch` is one before the finetune's last."""
     record = read_json(manifest)
     weights, *adapters = folders(record)
     seed = record["random_seed"]
@@ -21,6 +22,8 @@ def load_variant(manifest: Path, finetune: Path | None, **options: Any) -> Model
                 f"{finetune} was trained from another revision of {record['name']}. If it came from the "
                 "between-workflow cache, name the model with its revision (NAME@COMMIT) or run without --cache."
             )
+        if epoch is not None and not (finetune := finetune / epoch_folder(epoch)).is_dir():
+            raise HopdepthError(f"Epoch {epoch} was not kept. List it in finetune.analyse_epochs.")
         if (finetune / "adapter_config.json").exists():
             adapters.append(finetune)
         else:

@@ -4,20 +4,32 @@ story set   task-style-naming-split                     family-clutrr-named-test
 model       name@revision                               gpt2@main
 variant     model+pretrained                            gpt2@main+pretrained
             model+regime+training set+seed+epoch        gpt2@main+lora+family-clutrr-anonymous-train2to5+seed0+epoch20
+
+A finetune caught on its way ends in, say, `epoch5of20`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MODEL = r"[^/+@]+@[^/+@]+"
 STORY_SET = r"\w+-\w+-\w+-\w+"
 FINETUNED = rf"{MODEL}\+(lora|full)\+{STORY_SET}\+seed\d+\+epoch\d+"
-VARIANT = rf"({MODEL}\+pretrained|{FINETUNED})"
+VARIANT = rf"({MODEL}\+pretrained|{FINETUNED}(of\d+)?)"
 REGIME_LABELS = {"pretrained": "pretrained", "lora": "LoRA", "full": "full"}
 
 
-def story_set(naming: str, split: str) -> str:
+def story_set(naming: str, split: str, style: str = "clutrr") -> str:
     """`naming` is named or anonymous; `split` is test, long, train2toN, or a kind of pair."""
-    return f"family-clutrr-{naming}-{split}"
+    return f"binding-chains-letters-{split}" if style == "binding" else f"family-{style}-{naming}-{split}"
+
+
+def style_of(name: str) -> str:
+    """A family set's style, or else the set's task."""
+    task, style, *_ = name.split("-")
+    return style if task == "family" else task
+
+
+def result_path(table: str, variant: "Variant", stories: str) -> str:
+    return f"results/{table}/{variant}/{stories}.parquet" if table != "training" else f"results/finetunes/{variant}"
 
 
 def own_set(split: str) -> str:
@@ -37,6 +49,7 @@ class Variant:
     training_set: str = ""
     seed: int = 0
     epoch: int = 0
+    out_of: int = 0  # the epochs of the whole finetune, if this is an earlier one
 
     @classmethod
     def parse(cls, name: str) -> "Variant":
@@ -44,7 +57,16 @@ class Variant:
         if not rest:
             return cls(model)
         training_set, seed, epoch = rest
-        return cls(model, regime, training_set, int(seed.removeprefix("seed")), int(epoch.removeprefix("epoch")))
+        epochs = map(int, epoch.removeprefix("epoch").split("of"))
+        return cls(model, regime, training_set, int(seed.removeprefix("seed")), *epochs)
+
+    @property
+    def finished(self) -> "Variant":
+        return replace(self, epoch=self.out_of or self.epoch, out_of=0)
+
+    @property
+    def style(self) -> str:
+        return style_of(self.training_set)
 
     @property
     def finetuned(self) -> bool:
@@ -58,8 +80,9 @@ class Variant:
     def regime_label(self) -> str:
         if not self.finetuned:
             return "pretrained"
-        return "{} {}\N{EN DASH}{}".format(REGIME_LABELS[self.regime], *trained_range(self.training_set))
+        label = "{} {}\N{EN DASH}{}".format(REGIME_LABELS[self.regime], *trained_range(self.training_set))
+        return label if self.style in ("clutrr", "own") else f"{label} on {self.style}"
 
     def __str__(self) -> str:
         training = f"+{self.training_set}+seed{self.seed}+epoch{self.epoch}" if self.finetuned else ""
-        return f"{self.model}+{self.regime}{training}"
+        return f"{self.model}+{self.regime}{training}" + (f"of{self.out_of}" if self.out_of else "")

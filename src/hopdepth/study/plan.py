@@ -17,8 +17,9 @@ from hopdepth.study.work import Work
 
 log = logging.getLogger(__name__)
 _GENERATOR_KEYS = {
-    "stories": ("hops", "long_hops", "per_hop"),
-    "finetune": ("max_hops", "examples"),
+    "stories": ("hops", "long_hops", "per_hop", "shuffle"),
+    "finetune": ("max_hops", "examples", "train_on"),
+    "depth": ("controls", "hops", "per_hop"),
     "patching": ("hops", "candidates"),
 }
 _MEMO = Path(".snakemake/hopdepth/digests")
@@ -79,6 +80,11 @@ class Study:
                 f"finetune.examples is {finetune['examples']}, but must be at least "
                 f"{max(finetune['max_hops']) - 1}: one for each hop count up to finetune.max_hops."
             )
+        if max(finetune["analyse_epochs"], default=0) > finetune["epochs"]:
+            raise HopdepthError(
+                f"finetune.analyse_epochs is {finetune['analyse_epochs']}, but must not go past finetune.epochs, "
+                f"{finetune['epochs']}."
+            )
         if perplexity["window"] and (perplexity["stride"] or 0) > perplexity["window"]:
             raise HopdepthError("perplexity.stride must not exceed perplexity.window, or tokens are left out.")
         if self.corpus_file and not self.corpus_file.is_file():
@@ -87,15 +93,30 @@ class Study:
                 "a text file, and there is no such file."
             )
 
-    def finetunes(self, model: str, *, longest_only: bool = False) -> list[Variant]:
+    def every_finetune(self, model: str) -> list[Variant]:
         settings = self.config["finetune"]
-        sets = self.task.training_sets[-1 if longest_only else 0 :]
         return [
-            Variant(model, regime, training_set, self.config["seed"], settings["epochs"])
+            Variant(model, regime, training_set, seed, settings["epochs"])
             for regime in ("lora", "full")
-            for training_set in sets
+            for training_set in self.task.training_sets
+            for seed in settings["seeds"] or [self.config["seed"]]
             if model in self.finetuned and regime in settings["regimes"]
         ]
+
+    def finetunes(self, model: str, *, longest_only: bool = False) -> list[Variant]:
+        """Those in the paper's figures and tables, whose stories are of families: the first seed and style."""
+        every = [variant for variant in self.every_finetune(model) if variant.style != "binding"]
+        return [
+            variant
+            for variant in every
+            if (variant.seed, variant.style) == (every[0].seed, every[0].style)
+            and (not longest_only or variant.max_hops == self.task.longest_trained)
+        ]
+
+    @property
+    def earlier_epochs(self) -> list[int]:
+        settings = self.config["finetune"]
+        return sorted(set(settings["analyse_epochs"]) - {settings["epochs"]})
 
     def work(self, rule: str, variant: Variant, stories: str = "") -> Work:
         used = variant.training_set if rule == "finetune" else stories
@@ -115,18 +136,28 @@ class Study:
 
     # Each rule's slice of the config. A rule reruns when its slice changes, so a slice holds nothing spare.
 
-    def story_settings(self, split: str) -> dict[str, Any]:
-        seed, stories = self.config["seed"], self.config["stories"]
-        if split.startswith("train"):
-            examples = self.config["finetune"]["examples"]
-            return {"seed": seed, "max_hops": naming.trained_range(split)[1], "examples": examples}
-        hops = sorted(stories["hops"]) if split == "test" else FamilyTask(self.config).long_hops
-        return {"seed": seed, "hops": hops, "per_hop": stories["per_hop"]}
+    def story_settings(self, name: str) -> dict[str, Any]:
+        style = naming.style_of(name)
+        return {
+            **({} if style == "clutrr" else {"style": style}),
+            "counts": FamilyTask(self.config).counts(name),
+            "seed": self.config["seed"],
+            "split": "train" if "-train" in name else "test",
+            "shuffle": self.config["stories"]["shuffle"],
+        }
 
-    def pair_settings(self, kind: str) -> dict[str, Any]:
+    def pair_settings(self, name: str) -> dict[str, Any]:
         patching = self.config["patching"]
-        hops, per_link = sorted(patching["hops"]), patching["candidates"]
-        return {"seed": self.config["seed"], "kind": kind, "hops": hops, "per_link": per_link}
+        kind = {} if naming.style_of(name) == "binding" else {"kind": name.rpartition("-")[2]}
+        return {
+            "seed": self.config["seed"],
+            **kind,
+            "hops": sorted(patching["hops"]),
+            "per_link": patching["candidates"],
+        }
+
+    def depth_settings(self, *keys: str, **plan: Any) -> dict[str, Any]:
+        return {"seed": self.config["seed"], **{key: self.config["depth"][key] for key in keys}, **plan}
 
     def fetch_settings(self, key: str) -> dict[str, Any]:
         one = self.subject(key)
@@ -143,7 +174,8 @@ class Study:
         keys = _TRAINING_KEYS + (_LORA_KEYS if variant.regime == "lora" else ())
         recipe = {"regime": variant.regime, "seed": variant.seed, "epochs": variant.epoch}
         # The between-workflow cache does not look at wildcards, so the variant is spelt out.
-        return {"variant": name, "recipe": recipe | {key: self.config["finetune"][key] for key in keys}}
+        recipe |= {key: self.config["finetune"][key] for key in keys}
+        return {"variant": name, "recipe": recipe, "keep_epochs": self.earlier_epochs}
 
     def corpus_settings(self) -> dict[str, Any]:
         content = content_digest(self.corpus_file, _MEMO) if self.corpus_file else None

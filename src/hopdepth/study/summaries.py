@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from hopdepth.locations import WORKFLOW
-from hopdepth.study.naming import Variant
+from hopdepth.study import questions
+from hopdepth.study.naming import Variant, result_path
 from hopdepth.study.plan import Study
 from hopdepth.study.settings import read_yaml
 from hopdepth.study.subjects import STAND_IN, Subject
@@ -18,6 +19,7 @@ _OWN_WORDING = {
     r"(\d+) hops": r"difficulty \1",
 }
 _PAIR_TABLES = ("patching", "flips", "patching_grid", "lens_grid", "attention")
+_DEPTH_TABLES = ("verdicts", "slopes", "depths")
 
 
 def figure_specs(study: Study) -> dict[str, Spec]:
@@ -46,10 +48,15 @@ def _figure(study: Study, name: str, entry: dict[str, Any]) -> Spec | None:
         for key, model in study.models.items()
         if (not wanted or model.name in wanted or model.family in wanted) and (not on_pairs or key in study.patched)
     ]
-    if "variants" not in entry:
+    if entry["reads"][0] in _DEPTH_TABLES:
+        if not _has(study, entry.get("needs")):
+            return None
+        files = {table: [f"results/depth/{table}.parquet"] for table in entry["reads"]}
+        spec |= {"panels": [{"files": files}], "notes": list(_notes(study, entry, models))}
+    elif "variants" not in entry:
         (table,) = entry["reads"]
-        files = audit_files(study) if table == "audit" else [f"results/stories/{_test_set(study)}.jsonl"]
-        spec |= {"panels": [{"files": {table: files}}], "notes": []}
+        paths = audit_files(study) if table == "audit" else [f"results/stories/{_test_set(study)}.jsonl"]
+        spec |= {"panels": [{"files": {table: paths}}], "notes": []}
     elif panels := [panel for model in models for panel in _panels(study, model, entry)]:
         spec |= {"panels": panels, "notes": list(_notes(study, entry, models))}
     else:
@@ -60,6 +67,15 @@ def _figure(study: Study, name: str, entry: dict[str, Any]) -> Spec | None:
         for family_words, own_words in _OWN_WORDING.items():
             title = re.sub(family_words, own_words, title)
     return spec | {"name": name, "title": title}
+
+
+def _has(study: Study, need: str | None) -> bool:
+    sources = questions.depth_sources(study)
+    if need == "family":
+        return not study.own_task
+    if need == "epochs":
+        return not all(source["labels"]["finished"] for source in sources)
+    return not need or any(need in source["files"] for source in sources)
 
 
 def _panels(study: Study, model: Subject, entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -85,14 +101,11 @@ def audit_files(study: Study) -> list[str]:
     return [f"results/audit/{name}.parquet" for name in study.task.test_sets(beside_finetunes=False, long=True)]
 
 
-def result_path(table: str, variant: Variant, stories: str) -> str:
-    return f"results/{table}/{variant}/{stories}.parquet" if table != "training" else f"results/finetunes/{variant}"
-
-
 def _notes(study: Study, entry: dict[str, Any], models: list[Subject]) -> Iterator[str]:
     """Whatever sets this figure apart from the paper's, for its caption."""
     stories, finetune, patching = (study.config[key] for key in ("stories", "finetune", "patching"))
-    reads, finetuned = entry["reads"][0], entry["variants"] != "pretrained"
+    reads, on_depth = entry["reads"][0], "variants" not in entry
+    finetuned = bool(study.finetuned and finetune["regimes"]) if on_depth else entry["variants"] != "pretrained"
     if any(model.revision == STAND_IN for model in models):
         yield "RANDOM STAND-IN MODELS: this shows a layout, and no result."
     if study.config["compute"]["dtype"] != "float32" and reads != "training":
@@ -101,10 +114,14 @@ def _notes(study: Study, entry: dict[str, Any], models: list[Subject]) -> Iterat
         test, train = len(own.files.test), len(own.files.train)
         yield f"Task: {own.name}, with {test:,} stories to test on and {train:,} to train on."
         return
-    if reads != "training":
+    if on_depth and finetuned:
+        yield "Finetuned models read anonymised people, and pretrained ones real names."
+    elif reads != "training" and entry.get("pairs") != "binding":
         yield "People are anonymised." if finetuned else "People have real names."
+    if stories["shuffle"]:
+        yield "Sentences are shuffled, except in pairs."
     reduced = []
-    if reads in ("lens", "residual") and stories["per_hop"] < 100:
+    if reads in ("lens", "residual", *_DEPTH_TABLES) and stories["per_hop"] < 100:
         reduced.append(f"{stories['per_hop']} stories a hop count (paper: 100)")
     if reads == "patching" and patching["pairs"] < 30:
         reduced.append(f"up to {patching['pairs']} pairs a link (paper: 30)")
@@ -145,7 +162,8 @@ def table2_files(study: Study) -> list[str]:
 def all_results(study: Study) -> list[str]:
     """Every result that took a model to make."""
     drawn = {path for spec in figure_specs(study).values() if "variants" in spec for path in files_read(spec)}
-    return sorted(drawn | set(table2_files(study)))
+    asked = questions.files_named([questions.depth_sources(study), questions.observation_plans(study)])
+    return sorted(drawn | set(table2_files(study)) | {path for path in asked if "+" in path})
 
 
 def _about(study: Study, variant: Variant) -> dict[str, Any]:
@@ -155,4 +173,5 @@ def _about(study: Study, variant: Variant) -> dict[str, Any]:
         "revision": model.revision,
         "regime": variant.regime,
         "max_hops": variant.max_hops,
+        "training_set": variant.training_set,
     }

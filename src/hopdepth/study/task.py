@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+from hopdepth.controls import CONTROLS, matched_lengths
+from hopdepth.family.generate import Counts, training_counts
 from hopdepth.files import digest
 from hopdepth.reading.task_files import TaskFiles, read_task
 from hopdepth.study import naming
+from hopdepth.study.naming import Variant
 from hopdepth.study.settings import Config
 from hopdepth.study.work import Group
 
@@ -25,29 +29,59 @@ class FamilyTask:
 
     @property
     def training_sets(self) -> list[str]:
-        return [naming.story_set("anonymous", f"train2to{n}") for n in sorted(self.config["finetune"]["max_hops"])]
+        finetune = self.config["finetune"]
+        splits = [f"train2to{hops}" for hops in sorted(finetune["max_hops"])]
+        return [naming.story_set("anonymous", split, style) for style in finetune["train_on"] for split in splits]
+
+    @property
+    def longest_trained(self) -> int:
+        return max(self.config["finetune"]["max_hops"])
+
+    def controls(self, variant: Variant) -> list[str]:
+        """The paper's stories, and whatever is asked for, trained on or patched. A finetune keeps to its task."""
+        wanted = {
+            *self.config["depth"]["controls"],
+            *self.config["finetune"]["train_on"],
+            *self.config["patching"]["kinds"],
+        }
+        listed = ["paper", *(control for control in CONTROLS if control in wanted)]
+        return [one for one in listed if not variant.finetuned or (one == "binding") == (variant.style == "binding")]
+
+    def control_set(self, control: str, *, beside_finetunes: bool) -> str:
+        style = "clutrr" if control in ("paper", "entailed") else control
+        return naming.story_set("anonymous" if beside_finetunes else "named", "test", style)
 
     def test_sets(self, *, beside_finetunes: bool, long: bool = False) -> list[str]:
         splits = ["test", "long"] if long and self.long_hops else ["test"]
         return [naming.story_set("anonymous" if beside_finetunes else "named", split) for split in splits]
 
     def pair_set(self, kind: str, *, beside_finetunes: bool) -> str | None:
-        chosen = kind in self.config["patching"]["kinds"]
-        return naming.story_set("anonymous" if beside_finetunes else "named", kind) if chosen else None
+        if kind not in self.config["patching"]["kinds"]:
+            return None
+        names = "anonymous" if beside_finetunes else "named"
+        return naming.story_set(names, "pairs", kind) if kind == "binding" else naming.story_set(names, kind)
+
+    def counts(self, story_set: str) -> Counts:
+        split, stories = story_set.rpartition("-")[2], self.config["stories"]
+        if split.startswith("train"):
+            return training_counts(naming.trained_range(split)[1], self.config["finetune"]["examples"])
+        if split not in ("test", "long"):
+            return [(hops, self.config["patching"]["candidates"]) for hops in self.pair_hops]
+        sizes = stories if naming.style_of(story_set) in ("clutrr", "entailed") else self.config["depth"]
+        return [(hops, sizes["per_hop"]) for hops in (self.long_hops if split == "long" else sorted(sizes["hops"]))]
 
     def groups(self, story_set: str) -> tuple[Group, ...]:
-        _, _, names, split = story_set.split("-")
+        counts, style = self.counts(story_set), naming.style_of(story_set)
+        longest = max(hops for hops, _ in counts)
 
         def tokens(hops: int) -> float:
-            return 9.6 * hops + 8 if names == "anonymous" else 7.5 * hops + 6
+            if style == "binding":
+                return 12 * longest + 3
+            sentences = fmean(matched_lengths(longest)) if style == "matched" else hops
+            return 9.6 * sentences + 8 if "anonymous" in story_set else 7.5 * sentences + 6
 
-        if split.startswith("train"):
-            counts = range(2, naming.trained_range(split)[1] + 1)
-            return tuple(Group(self.config["finetune"]["examples"] / len(counts), tokens(hops)) for hops in counts)
-        if split in ("test", "long"):
-            chosen = self.long_hops if split == "long" else self.config["stories"]["hops"]
-            return tuple(Group(self.config["stories"]["per_hop"], tokens(hops)) for hops in chosen)
-        return tuple(Group(self.config["patching"]["candidates"], tokens(hops), links=hops) for hops in self.pair_hops)
+        each_link = story_set.endswith(("siblings", "mixed"))
+        return tuple(Group(count, tokens(hops), links=hops if each_link else 1) for hops, count in counts)
 
 
 class OwnTask:
@@ -64,10 +98,17 @@ class OwnTask:
         self.pair_hops = sorted({pair.hops for pair in self.files.pairs})
         trained = [story.hops for story in self.files.train]
         self.training_sets = [naming.own_set(f"train{min(trained)}to{max(trained)}")] if trained else []
+        self.longest_trained = max(trained, default=0)
         self.sets = [naming.own_set("test"), *self.training_sets, *[naming.own_set("pairs")] * bool(self.pair_hops)]
 
     def test_sets(self, *, beside_finetunes: bool, long: bool = False) -> list[str]:
         return [naming.own_set("test")]
+
+    def controls(self, variant: Variant) -> list[str]:
+        return ["own"]
+
+    def control_set(self, control: str, *, beside_finetunes: bool) -> str:
+        return naming.own_set("test")
 
     def pair_set(self, kind: str, *, beside_finetunes: bool) -> str | None:
         """The file's pairs take the place of the main figures' sibling pairs."""

@@ -81,6 +81,8 @@ def flops(work: Work, size: Size, config: Config, corpus_tokens: int | None = No
         return count * (passes * size.token_flops * 1.2 + size.head_flops)
     if work.rule == "lens":
         return tokens * size.token_flops + count * (size.layers + 1) * size.head_flops
+    if work.rule == "skipping":
+        return tokens * size.token_flops * (size.layers + 1) / 2
 
     total = 0.0
     copies = max(1, size.layers / 2 - 1)  # a patch at each layer adds up to this many whole passes

@@ -1,0 +1,43 @@
+"""Each processor takes one kernel by itself, so both are asked for here."""
+
+import platform
+
+import pytest
+import torch
+
+from hopdepth.engine.kernels import fast_kernels, uses_onednn
+from hopdepth.engine.pointwise import dropout, tanh_gelu
+from hopdepth.models import load_model
+
+
+@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="oneDNN is used on x86 alone")
+@pytest.mark.parametrize("onednn", ["0", "1"])
+@pytest.mark.parametrize("architecture", ["gpt2", "gpt_neox", "phi", "llama"])
+def test_the_fast_kernels_give_the_stock_logits_and_gradients(tiny_folder, monkeypatch, architecture, onednn):
+    monkeypatch.setenv("HOPDEPTH_ONEDNN", onednn)
+    network = load_model(tiny_folder(architecture), device="cpu").network.requires_grad_(True)
+    tokens, weights = torch.arange(40).reshape(2, 20), list(network.parameters())
+    assert uses_onednn(weights[0]) == (onednn == "1")
+
+    expected = network(tokens, labels=tokens)
+    with fast_kernels(network):
+        gradients = torch.autograd.grad(network(tokens, labels=tokens).loss, weights)
+    with torch.no_grad(), fast_kernels(network):
+        logits = network(tokens).logits
+    torch.testing.assert_close(logits, expected.logits, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(gradients, torch.autograd.grad(expected.loss, weights), atol=1e-4, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_gelu_is_pytorchs_over_several_pieces_and_at_the_extremes():
+    inputs = torch.cat([torch.linspace(-30, 30, 600_000), torch.tensor([-1e30, 0, 1e30])]).reshape(3, -1).T
+    torch.testing.assert_close(tanh_gelu(inputs), torch.nn.functional.gelu(inputs, approximate="tanh"))
+
+
+def test_dropout_drops_its_share_keeps_the_mean_and_follows_pytorchs_seed():
+    torch.manual_seed(0)
+    first, second = (dropout(torch.ones(999, 301), 0.1) for _ in range(2))
+    torch.manual_seed(0)
+    assert torch.equal(first, dropout(torch.ones(999, 301), 0.1))
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.9]) and first.mean() == pytest.approx(1, abs=0.002)
+    assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(0.01, abs=0.001)
