@@ -16,7 +16,7 @@ _PANELS = {
     "Does the label follow?": {
         label: label for label in ("entailed", "ambiguous", "wrong", "contradictory", "unchecked")
     },
-    "Shortcuts": {"person_recurs": "a person recurs", "shorter_path": "a shorter path exists"},
+    "Shortcuts": {"person_recurs": "a person recurs", "path_share": "shortest path / hops"},
     "Right by a trivial guess": {
         "guess_majority": "majority",
         "guess_last_word": "last word",
@@ -28,10 +28,12 @@ _PANELS = {
 
 def table(spec: Spec) -> pd.DataFrame:
     audited = pd.concat(map(read_table, spec["panels"][0]["files"]["audit"]), ignore_index=True)
-    audited["shorter_path"] = (audited.shortest_path < audited.hops).where(audited.shortest_path.notna())
+    audited["path_share"] = audited.shortest_path / audited.hops.where(audited.hops > 0)
     audited = audited.join(pd.get_dummies(audited.label))
     return pd.concat(
-        mean_interval(known.astype({column: bool}), ["hops"], column).assign(panel=panel, line=line)
+        mean_interval(known.astype({column: float if column == "path_share" else bool}), ["hops"], column).assign(
+            panel=panel, line=line
+        )
         for panel, lines in _PANELS.items()
         for column, line in lines.items()
         if column in audited and len(known := audited.dropna(subset=column))
@@ -50,7 +52,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         sns.lineplot(lines, x="hops", y="mean", hue="line", palette=palette, marker="o", ms=3, legend=False, ax=axes)
         for name, line in lines.groupby("line"):
             axes.fill_between(line.hops, line.low, line.high, color=palette[name], alpha=0.12, linewidth=0)
-        axes.set(title=title, xlabel=hops_word(spec), ylabel="Share of stories", ylim=(-0.02, 1.02))
+        axes.set(title=title, xlabel=hops_word(spec), ylabel="Share", ylim=(-0.02, max(1, lines["mean"].max()) + 0.02))
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         handles = [Line2D([], [], color=palette[name], label=name) for name in lines.line.unique()]
         axes.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, columnspacing=1)

@@ -22,8 +22,9 @@ def table(spec: Spec) -> pd.DataFrame:
         _DEPTH: mean_interval(depths[depths.crossed], _BY, "depth"),
         _NEVER: mean_interval(depths.assign(never=~depths.crossed), _BY, "never"),
     }
-    order = depths[_BY[:3]].drop_duplicates()
-    return order.merge(pd.concat(part.assign(shows=name) for name, part in parts.items()))
+    points = depths[[*_BY, "layers"]].drop_duplicates()
+    data = pd.concat(points.merge(part, how="left").assign(shows=name) for name, part in parts.items())
+    return data.assign(n=data.n.fillna(0).astype(int)).reset_index(drop=True)
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
@@ -35,10 +36,11 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     figure, panels = facets(spec, caption, data, column=column, row=data.shows, group=data.model, size=(2.1, 1.7))
     palette = dict(zip(data.control.unique(), distinct_colours(data.control.nunique()), strict=True))
     for panel in panels:
-        for control, line in panel.data.groupby("control"):
+        for control, line in panel.data.sort_values("hops").groupby("control"):
             panel.axes.plot(line.hops, line["mean"], marker="o", markersize=2.5, color=palette[control])
             panel.axes.fill_between(line.hops, line.low, line.high, color=palette[control], alpha=0.12, linewidth=0)
-        top = 1 if panel.row == _NEVER else panel.data["mean"].max() + 1
+        top = 1 if panel.row == _NEVER else panel.data.layers.max()
+        panel.axes.set_xlim(data.hops.min() - 0.3, data.hops.max() + 0.3)
         panel.axes.set(xlabel=hops_word(spec), ylabel=panel.row if panel.leftmost else "", ylim=(0, 1.03 * top))
         panel.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     legend(figure, "Stories", palette)
