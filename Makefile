@@ -10,10 +10,10 @@ figures: $(READY)
 	$(BIN)/hopdepth run figures
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest $(ARGS)
 
 test-all: $(READY)
-	$(BIN)/pytest -m ""
+	$(BIN)/pytest -m "" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ task: # your own stories, in place of the generated ones; see docs/own-task.md
 stories:
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   long_hops: [11, 12, 13, 14, 15] # a further test for finetuned models
-  per_hop: 30
+  per_hop: 24
   shuffle: false # the order of the sentences
 
 finetune:
@@ -24,7 +24,7 @@ finetune:
   seeds: null # such as [0, 1, 2]; null is `seed` alone
   analyse_epochs: [] # earlier ones, to see the slope develop
   max_hops: [5] # a training set for each, from 2 hops up to it
-  examples: 800
+  examples: 720
   epochs: 2
   learning_rate: 0.0002
   batch_size: 8
@@ -38,8 +38,8 @@ patching:
   models: all
   kinds: [siblings, mixed]
   hops: [3, 5]
-  pairs: 8 # flipped pairs to patch for each hop count and link
-  candidates: 80 # pairs to look for them in
+  pairs: 6 # flipped pairs to patch for each hop count and link
+  candidates: 60 # pairs to look for them in
   engine: fast # or nnsight, the slow reference
 
 depth: # the verdicts; see docs/depth.md

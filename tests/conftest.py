@@ -47,7 +47,7 @@ def smoke(tmp_path_factory):
 def installed(tmp_path_factory):
     """`hopdepth` from a wheel, in an environment that borrows this one's other packages."""
     folder = tmp_path_factory.mktemp("installed")
-    run(folder, sys.executable, "-m", "build", "--outdir", folder, copy_checkout(folder / "checkout"))
+    run(folder, sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, copy_checkout(folder / "checkout"))
     shutil.rmtree(folder / "checkout")
     run(folder, sys.executable, "-m", "venv", "env")
     run(folder, "env/bin/pip", "install", "--no-deps", *folder.glob("*.whl"))

@@ -1,10 +1,13 @@
 import importlib
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.text import Text
+from PIL import Image
 
-from hopdepth.plots import lens_grid, recovery
+from hopdepth.plots import forest, lens_grid, recovery
+from hopdepth.plots.render import save
 from hopdepth.plots.style import hop_colour, printable, theme
 from hopdepth.study.plan import Study
 from hopdepth.study.summaries import figure_specs
@@ -78,3 +81,12 @@ def test_any_token_can_be_a_label(tmp_path):
     about = {"hops": 3, "prompt": "counterfactual", "pair_id": "p", "link": 2, "replaced": 1, "layer": 0}
     grid = pd.DataFrame({"position": range(5), "token": tokens, "top_token": tokens, "top_probability": 0.5, **about})
     assert "$x^{$" in drawn(lens_grid, spec_with("fig06_lens_grid", tmp_path, lens_grid=grid))[2]
+
+
+@pytest.mark.parametrize("dpi", [72, 200])
+def test_long_labels_stay_on_the_page_at_any_resolution(smoke, tmp_path, monkeypatch, dpi):
+    monkeypatch.chdir(smoke)
+    spec = SPECS["depth_patching"]
+    with theme():
+        save(forest.draw(forest.table(spec), spec), [tmp_path / "forest.png"], dpi=dpi)
+    assert np.asarray(Image.open(tmp_path / "forest.png").convert("L"))[:, [0, -1]].min() == 255

@@ -7,6 +7,7 @@ import yaml
 from running import BIN, copy_checkout, figure_data, hopdepth, job_counts, run
 
 ALWAYS = {"figures": 1, "report": 1}
+VERDICTS = {"verdicts": 1, "observations": 1}
 ANALYSES = {"lens": 7, "patching": 4, "examples": 3, "perplexity": 3}
 OF_FINETUNES = {"lens": 4, "patching": 2, "examples": 2, "perplexity": 2}
 
@@ -37,22 +38,23 @@ def edit(path, old, new):
     [
         (
             {"models": ["gpt2", "phi-2"]},
-            {"stand_in": 1, **dict.fromkeys(ANALYSES, 1), "figure": 8, "table1": 1, "table2": 1},
+            {"stand_in": 1, **dict.fromkeys(ANALYSES, 1), "figure": 13, "table1": 1, "table2": 1, **VERDICTS},
         ),
-        ({"plots": {"dpi": 150}}, {"figure": 22}),
-        ({"plots": {"formats": ["png", "svg"]}}, {"figure": 22}),
-        ({"patching": {"pairs": 4}}, {"patching": 4, "figure": 6}),
-        ({"patching": {"hops": [2, 3]}}, {"pairs": 1, "anonymise": 1, "patching": 4, "examples": 3, "figure": 12}),
-        ({"perplexity": {"stride": 64}}, {"perplexity": 3, "table2": 1}),
+        ({"plots": {"dpi": 150}}, {"figure": 27}),
+        ({"plots": {"formats": ["png", "svg"]}}, {"figure": 27}),
+        ({"patching": {"pairs": 4}}, {"patching": 4, "figure": 11, **VERDICTS}),
+        ({"patching": {"hops": [2, 3]}}, {"pairs": 1, "anonymise": 1, "patching": 4, "examples": 3, "figure": 17, **VERDICTS}),
+        ({"depth": {"margin": 0.02}}, {"figure": 5, **VERDICTS}),
+        ({"perplexity": {"stride": 64}}, {"perplexity": 3, "table2": 1, "observations": 1}),
         (
             {"stories": {"long_hops": [12]}},
-            {"stories": 1, "anonymise": 1, "lens": 3, "audit": 1, "audit_table": 1, "figure": 3},
+            {"stories": 1, "anonymise": 1, "lens": 3, "audit": 1, "audit_table": 1, "figure": 3, "observations": 1},
         ),
         (
             {"finetune": {"lora_rank": 8}},
-            {"finetune": 1, "lens": 2, "patching": 1, "examples": 1, "perplexity": 1, "figure": 12, "table2": 1},
+            {"finetune": 1, "lens": 2, "patching": 1, "examples": 1, "perplexity": 1, "figure": 17, "table2": 1, **VERDICTS},
         ),
-        ({"finetune": {"learning_rate": 1e-3}}, {"finetune": 2, **OF_FINETUNES, "figure": 12, "table2": 1}),
+        ({"finetune": {"learning_rate": 1e-3}}, {"finetune": 2, **OF_FINETUNES, "figure": 17, "table2": 1, **VERDICTS}),
     ],
     ids=str,
 )
@@ -64,14 +66,15 @@ def test_a_changed_setting(moved, checkout, config, jobs):
     ("path", "jobs"),
     [
         ("src/hopdepth/plots/residual.py", {"figure": 2}),
-        ("src/hopdepth/plots/style.py", {"figure": 22}),
-        ("src/hopdepth/patching/curves.py", {"patching": 4, "figure": 6}),
+        ("src/hopdepth/plots/style.py", {"figure": 27}),
+        ("src/hopdepth/patching/curves.py", {"patching": 4, "figure": 11, **VERDICTS}),
         ("src/hopdepth/attention.py", {"examples": 3, "figure": 6}),
-        ("workflow/scripts/run_perplexity.py", {"perplexity": 3, "table2": 1}),
-        ("src/hopdepth/finetuning/trainer.py", {"finetune": 2, **OF_FINETUNES, "figure": 12, "table2": 1}),
-        ("src/hopdepth/engine/pack.py", {"finetune": 2, **ANALYSES, "figure": 20, "table2": 1}),
-        ("src/hopdepth/audit/solver.py", {"audit": 2, "audit_table": 1, "figure": 1}),
-        ("src/hopdepth/data/sample.txt", {"corpus": 1, "perplexity": 3, "table2": 1}),
+        ("workflow/scripts/run_perplexity.py", {"perplexity": 3, "table2": 1, "observations": 1}),
+        ("src/hopdepth/finetuning/trainer.py", {"finetune": 2, **OF_FINETUNES, "figure": 17, "table2": 1, **VERDICTS}),
+        ("src/hopdepth/engine/pack.py", {"finetune": 2, **ANALYSES, "figure": 25, "table2": 1, **VERDICTS}),
+        ("src/hopdepth/depth/slope.py", {"figure": 5, **VERDICTS}),
+        ("src/hopdepth/audit/solver.py", {"audit": 2, "audit_table": 1, "figure": 6, **VERDICTS}),
+        ("src/hopdepth/data/sample.txt", {"corpus": 1, "perplexity": 3, "table2": 1, "observations": 1}),
     ],
 )
 def test_changed_code_or_data(moved, checkout, path, jobs):
@@ -81,7 +84,7 @@ def test_changed_code_or_data(moved, checkout, path, jobs):
 
 def test_a_changed_pin_reruns_what_uses_that_environment(moved, checkout):
     edit(checkout / "envs/tables.yaml", "seaborn==", "seaborn==0")
-    assert scheduled(moved, checkout)["figure"] == 22
+    assert scheduled(moved, checkout)["figure"] == 27
 
 
 def test_a_move_a_reinstall_a_touch_a_comment_or_a_resource_setting_reruns_nothing(moved, checkout):

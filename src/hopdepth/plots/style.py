@@ -30,6 +30,7 @@ def theme() -> Iterator[None]:
         "axes.spines.right": False,
         "legend.frameon": False,
         "text.parse_math": False,  # a token may be "$"
+        "text.hinting": "no_hinting",  # or text grows with the dpi, past the room that was laid out for it
         "pdf.fonttype": 42,
         "svg.hashsalt": "hopdepth",
     }
