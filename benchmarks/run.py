@@ -18,11 +18,16 @@ HERE = Path(__file__).parent
 MODELS = ["gpt2", "pythia-160m-deduped"]
 PARTS = ["grid", "curves", "lens", "finetuning", "stories", "deep"]
 Result = dict[str, Any]
+_fastest: dict[str, Result] = {}
 
 
 def measure(
     name: str, task: Result, *, python: str = sys.executable, script: str = "workloads.py", **env: str
 ) -> Result:
+    """The fastest result of any round so far, since other work on a machine only ever slows a run down."""
+    label = json.dumps([name, task, env])
+    if label in _fastest and "seconds" not in _fastest[label]:
+        return _fastest[label]
     shown = {key: value for key, value in task.items() if key in ("model", "engine", "regime", "stock", "per_hop")}
     print(f"measuring {script} {name} {shown} {env or ''}", file=sys.stderr, flush=True)
     with tempfile.TemporaryDirectory() as folder:
@@ -31,7 +36,10 @@ def measure(
         done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{name} failed:\n{done.stderr[-3000:]}")
-        return json.loads(answer.read_text())
+        result = json.loads(answer.read_text())
+    if label not in _fastest or result["seconds"] < _fastest[label]["seconds"]:
+        _fastest[label] = result
+    return _fastest[label]
 
 
 def ours(name: str, task: Result) -> Result:
@@ -107,6 +115,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--only", nargs="+", default=PARTS, choices=PARTS)
+    parser.add_argument("--rounds", type=int, default=1, help="more, on a busy machine; each side's fastest counts")
     parser.add_argument("--deep-width", type=int, default=384, help="of the 48-layer model; gpt2-xl has 1600")
     parser.add_argument("--transformer-lens-python", default=".venv-transformer-lens/bin/python")
     args = parser.parse_args()
@@ -117,6 +126,8 @@ def main() -> None:
         generate_stories(range(2, 11), 100, seed=0)
         notes.append(f"900 stories take {time.process_time() - started:.2f} CPU-seconds (target: 2).")
     for model in args.models:
+        for _ in range(args.rounds - 1):
+            compare(model, args.only, args.transformer_lens_python, Comparisons(), [])
         compare(model, args.only, args.transformer_lens_python, table, notes)
     if "deep" in args.only:
         deep = measure("deep_grid", {"width": args.deep_width})

@@ -43,7 +43,10 @@ def edit(path, old, new):
         ({"plots": {"dpi": 150}}, {"figure": 27}),
         ({"plots": {"formats": ["png", "svg"]}}, {"figure": 27}),
         ({"patching": {"pairs": 4}}, {"patching": 4, "figure": 11, **VERDICTS}),
-        ({"patching": {"hops": [2, 3]}}, {"pairs": 1, "anonymise": 1, "patching": 4, "examples": 3, "figure": 17, **VERDICTS}),
+        (
+            {"patching": {"hops": [2, 3]}},
+            {"pairs": 1, "anonymise": 1, "patching": 4, "examples": 3, "figure": 17, **VERDICTS},
+        ),
         ({"depth": {"margin": 0.02}}, {"figure": 5, **VERDICTS}),
         ({"perplexity": {"stride": 64}}, {"perplexity": 3, "table2": 1, "observations": 1}),
         (
@@ -52,7 +55,16 @@ def edit(path, old, new):
         ),
         (
             {"finetune": {"lora_rank": 8}},
-            {"finetune": 1, "lens": 2, "patching": 1, "examples": 1, "perplexity": 1, "figure": 17, "table2": 1, **VERDICTS},
+            {
+                "finetune": 1,
+                "lens": 2,
+                "patching": 1,
+                "examples": 1,
+                "perplexity": 1,
+                "figure": 17,
+                "table2": 1,
+                **VERDICTS,
+            },
         ),
         ({"finetune": {"learning_rate": 1e-3}}, {"finetune": 2, **OF_FINETUNES, "figure": 17, "table2": 1, **VERDICTS}),
     ],

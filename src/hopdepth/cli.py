@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import itertools
 import json
 import logging
@@ -24,6 +25,8 @@ def main(argv: list[str] | None = None) -> None:
     args, rest = parser.parse_known_args(argv)
     if rest and args.command is not _run:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names and tokens, on an ASCII terminal
     logger = logging.getLogger("hopdepth")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

@@ -48,7 +48,9 @@ def patch(
     layer, position = np.repeat(np.arange(model.layers + 1), len(chosen)), np.tile(chosen, model.layers + 1)
     table = score(model, Cells(prompts, np.array([replaced]), np.zeros_like(layer), layer, position), engine)
     if table.empty:
-        raise NoFlip(f"{model.name} has the same top token for both prompts, so recovery is not defined.")
+        raise NoFlip(
+            f"{model.name} has the same top token for both prompts, so recovery is not defined. Try another pair."
+        )
     table.insert(3, "token", token_texts(model, [prompts[1][place] for place in table.position]))
     return table.drop(columns="source")
 

@@ -42,7 +42,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
             panel.axes.axhline(0, color="0.3", linewidth=0.6)
         else:
             panel.axes.set_ylim(-0.02, 1.02)
-        panel.axes.set(xlabel="Epoch", ylabel=panel.row if panel.leftmost else "")
+        panel.axes.set(xlim=(-0.2, data.epoch.max() + 0.2), xlabel="Epoch", ylabel=panel.row if panel.leftmost else "")
         panel.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     legend(figure, "Seed", palette)
     return figure
