@@ -100,6 +100,15 @@ def test_the_conda_environments_and_constraints_have_the_packages_exact_pins():
         assert all(re.fullmatch(r"\w+=\d+(\.\d+){2}", package) for package in conda)
 
 
+def test_every_script_imports_job_before_any_package():
+    """Or, in a conda environment, a library sees a host's package on import and misses it later."""
+    for path in (ROOT / "workflow/scripts").glob("*.py"):
+        if path.stem in ("job", "bootstrap"):
+            continue
+        imported = re.findall(r"^(?:from|import) (\w+)", path.read_text(), re.MULTILINE)
+        assert next(name for name in imported if name not in sys.stdlib_module_names) == "job", path
+
+
 def test_stories_statistics_plots_and_planning_import_no_torch(tmp_path):
     code = """if True:
         import importlib, pkgutil, sys, hopdepth.plots, hopdepth.family.pairs, hopdepth.study.estimate

@@ -1,8 +1,9 @@
 import zlib
 from pathlib import Path
 
-import transformers
 from job import running
+
+import transformers
 
 from hopdepth.files import atomic, write_json
 from hopdepth.sources import Source

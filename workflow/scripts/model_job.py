@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from job import Job, log
+
 import pandas as pd
 import torch
 import transformers
-from job import Job, log
 
 from hopdepth.architecture import Model
 from hopdepth.study.loading import load_variant

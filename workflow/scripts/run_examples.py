@@ -1,6 +1,7 @@
 from functools import partial
 
 from job import running
+
 from model_job import load, write
 
 from hopdepth.examples import example_tables

@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import Any
 
 from job import log, running
+
 from model_job import load
 
 from hopdepth.files import atomic, digest, file_digest, remove_leftovers, write_json

@@ -1,8 +1,9 @@
 from collections.abc import Sequence
 
+from job import running
+
 import numpy as np
 import pandas as pd
-from job import running
 from model_job import load, write
 
 from hopdepth.files import read_json

@@ -1,4 +1,5 @@
 from job import running
+
 from model_job import load, write
 
 from hopdepth.skipping import skip_blocks

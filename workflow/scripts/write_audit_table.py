@@ -1,5 +1,6 @@
-import pandas as pd
 from job import running
+
+import pandas as pd
 
 from hopdepth.audit.summary import by_hops
 from hopdepth.tables import read_table, write_csv

@@ -1,5 +1,6 @@
-import pandas as pd
 from job import running
+
+import pandas as pd
 
 from hopdepth.depth.samples import samples
 from hopdepth.depth.verdicts import fit_all, slope_table, verdict_table
