@@ -10,3 +10,5 @@ slurm-status-command: squeue
 slurm-no-account: true
 slurm-init-seconds-before-status-checks: 10
 seconds-between-status-checks: 10
+# Every finished job leaves Snakemake a timer that wakes its scheduler once in this span, for the rest of the run.
+max-jobs-per-timespan: 100/20s
