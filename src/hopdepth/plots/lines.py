@@ -16,13 +16,13 @@ from hopdepth.plots.style import hop_colour
 
 
 def banded_lines(axes: Axes, data: pd.DataFrame, hue: str, palette: dict[Any, Any], style: str = "-") -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 4, 5, 10]))
     if data.empty:
         return
     sns.lineplot(data, x="layer", y="mean", hue=hue, palette=palette, estimator=None, legend=False, ls=style, ax=axes)
     alpha = min(0.15, 0.5 / data[hue].nunique())  # many bands together must not hide the lines
     for level, line in data.groupby(hue):
         axes.fill_between(line.layer, line.low, line.high, color=palette[level], alpha=alpha, linewidth=0)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 4, 5, 10]))
     axes.set(xlabel="Layer", ylabel="")
     axes.margins(x=0.01)
 
