@@ -14,8 +14,8 @@ from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.pack import pack_prompts
 from hopdepth.engine.plain import states_and_logits
 from hopdepth.engine.states import final_token_states, layer_states
-from hopdepth.tasks import Story, candidates_of
-from hopdepth.tokens import Tokens, answer_tokens, encode_prompts, token_texts
+from hopdepth.tasks import Story
+from hopdepth.tokens import Tokens, encode_prompts, encode_stories, token_texts
 
 __all__ = ["logit_lens"]
 
@@ -54,8 +54,7 @@ def lens_grid(model: Model, prompt: str, candidates: Sequence[str] = ()) -> pd.D
 
 @torch.no_grad()
 def _sweep(model: Model, stories: Sequence[Story], with_residual: bool) -> pd.DataFrame:
-    words = candidates_of(stories)
-    prompts, token_of = encode_prompts(model, [story.prompt for story in stories], words), answer_tokens(model, words)
+    prompts, token_of = encode_stories(model, stories)
     candidates = torch.tensor(list(token_of.values()), device=model.device)
     lengths = np.fromiter(map(len, prompts), int)
     order = np.argsort(lengths, kind="stable")

@@ -14,15 +14,14 @@ from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.pack import Indices, add_patches, pack_prompts
 from hopdepth.engine.packed import PackedPass
 from hopdepth.engine.plain import states_and_logits
-from hopdepth.tasks import Story, candidates_of
-from hopdepth.tokens import Tokens, answer_tokens, encode_prompts
+from hopdepth.tasks import Story
+from hopdepth.tokens import Tokens, encode_stories
 
 
 @torch.no_grad()
 def skip_blocks(model: Model, stories: Sequence[Story]) -> pd.DataFrame:
     """The answer's probability among the candidates, with and without the block that makes each layer 1…L."""
-    words = candidates_of(stories)
-    prompts, token_of = encode_prompts(model, [story.prompt for story in stories], words), answer_tokens(model, words)
+    prompts, token_of = encode_stories(model, stories)
     candidates = torch.tensor(list(token_of.values()), device=model.device)
     story, block = np.indices((len(stories), model.layers)).reshape(2, -1)
     lengths = np.fromiter(map(len, prompts), int)

@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import Any, Protocol
 
 from hopdepth.errors import HopdepthError
+from hopdepth.tasks import Story, candidates_of
 from hopdepth.text import straighten
 
 Tokens = list[int]
@@ -82,6 +83,12 @@ def answer_tokens(model: Reader, answers: Sequence[str]) -> dict[str, int]:
                 "Use answers that are all words, or all numbers."
             )
     return {answer: token for token, answer in owners.items()}
+
+
+def encode_stories(model: Reader, stories: Sequence[Story]) -> tuple[list[Tokens], dict[str, int]]:
+    """The prompts, and each candidate's token. They go together, since a shared start moves from one to the other."""
+    words = candidates_of(stories)
+    return encode_prompts(model, [story.prompt for story in stories], words), answer_tokens(model, words)
 
 
 def token_texts(model: Reader, tokens: Sequence[int]) -> list[str]:

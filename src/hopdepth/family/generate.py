@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from itertools import islice
 from numbers import Integral
 
 from hopdepth.errors import HopdepthError
@@ -20,7 +20,7 @@ def clutrr_stories(counts: Counts, *, seed: int, split: str, shuffle: bool = Fal
 
 def clutrr_stream(hops: int, seed: int, split: str, shuffle: bool) -> Iterator[Story]:
     rng = random.Random(f"{seed}:{split}:{hops}")
-    for number, chain in zip(count(), chains(hops, rng, seed=seed, split=split)):
+    for number, chain in enumerate(chains(hops, rng, seed=seed, split=split)):
         yield told(f"{split}-{hops}-{number}", chain, rng, seed=seed, split=split, shuffle=shuffle)
 
 

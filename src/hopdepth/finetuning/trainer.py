@@ -18,8 +18,8 @@ from hopdepth.engine.pack import pack_prompts
 from hopdepth.engine.packed import PackedPass
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
-from hopdepth.tasks import Story, candidates_of
-from hopdepth.tokens import answer_tokens, encode_prompts
+from hopdepth.tasks import Story
+from hopdepth.tokens import encode_stories
 
 IGNORED = -100
 
@@ -52,8 +52,7 @@ class AnswerTrainer(SFTTrainer):
 
 def answer_dataset(model: Model, stories: Sequence[Story], max_length: int) -> Dataset:
     """Explicit labels, since TRL's own formats also supervise an EOS or the whole prompt."""
-    words = candidates_of(stories)
-    prompts, token_of = encode_prompts(model, [story.prompt for story in stories], words), answer_tokens(model, words)
+    prompts, token_of = encode_stories(model, stories)
     limit = min(max_length, model.context)
     if overlong := [story.id for story, tokens in zip(stories, prompts, strict=True) if len(tokens) >= limit]:
         raise HopdepthError(
