@@ -24,6 +24,7 @@ finetune:
   seeds: null # such as [0, 1, 2]; null is `seed` alone
   analyse_epochs: [] # earlier ones, to see the slope develop
   max_hops: [5] # a training set for each, from 2 hops up to it
+  leave_out: [] # combinations not to train, such as [{model: gpt2-xl, regime: full}]
   examples: 720
   epochs: 2
   learning_rate: 0.0002
@@ -55,6 +56,7 @@ perplexity:
   corpus: sample # wikitext2, sample, or a text file
   window: null # the model's context
   stride: null # half the window
+  stop_above: null # a model above this perplexity on the corpus's first tenth is scored on that alone
 
 plots:
   formats: [png, pdf]

@@ -101,7 +101,7 @@ rule perplexity:
     resources:
         **resources_for("perplexity"),
     params:
-        settings=STUDY.analysis_settings("perplexity", "window", "stride"),
+        settings=STUDY.analysis_settings("perplexity", "window", "stride", "stop_above"),
         code=code_digest("run_perplexity", "models"),
     script:
         "../workflow/scripts/run_perplexity.py"

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from hopdepth.errors import HopdepthError
-from hopdepth.perplexity import text_perplexity, windows
+from hopdepth.perplexity import split_windows, text_perplexity, windows
 from hopdepth.stories import generate_stories
 
 TEXT = generate_stories([6], 1, seed=0)[0].prompt
@@ -33,6 +33,18 @@ def test_every_token_but_the_first_is_scored_once(tiny_gpt2):
                 spans = list(windows(tiny_gpt2, length, window, stride))
                 assert [i for _, scored, end in spans for i in range(scored, end)] == list(range(1, length))
                 assert all(start < scored and end - start <= window for start, scored, end in spans)
+
+
+def test_a_cut_leaves_each_token_its_context(tiny_gpt2):
+    def contexts(spans):
+        return [(start, index) for start, scored, end in spans for index in range(scored, end)]
+
+    for stride in range(1, 7):
+        spans = list(windows(tiny_gpt2, 20, 6, stride))
+        for cut in range(2, 20):
+            first, rest = split_windows(spans, cut)
+            assert first == list(windows(tiny_gpt2, cut, 6, stride))
+            assert contexts(first + rest) == contexts(spans)
 
 
 @pytest.mark.parametrize(

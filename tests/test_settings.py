@@ -45,6 +45,11 @@ def test_the_schema_the_defaults_and_the_manual_have_the_same_keys():
         ({"finetune": {"models": ["gpt2-xl"]}}, "finetune.models names 'gpt2-xl', which is not in `models`"),
         ({"finetune": {"regimes": ["qlora"]}}, r"finetune.regimes .* \[lora, full\]"),
         ({"finetune": {"learning_rate": float("nan")}}, "finetune.learning_rate"),
+        ({"finetune": {"leave_out": [{}]}}, "finetune.leave_out is .* any of model, regime and max_hops"),
+        ({"finetune": {"leave_out": [{"regimes": "full"}]}}, "finetune.leave_out is .* any of model, regime"),
+        ({"finetune": {"leave_out": [{"max_hops": 7}]}}, "finetune.leave_out has .*7.*, but no finetune is like that"),
+        ({"finetune": {"leave_out": [{"model": "gpt2-xl"}]}}, "gpt2-xl.*, but no finetune is like that"),
+        ({"perplexity": {"stop_above": 0}}, "perplexity.stop_above is 0.0, but must be null or a number above 1"),
         ({"patching": {"pairs": 999}}, "patching.candidates is .* at least patching.pairs"),
         ({"perplexity": {"corpus": "wikitext"}}, "perplexity.corpus is 'wikitext', but must be wikitext2"),
         ({"plots": {"formats": ["jpg"]}}, "png, pdf, svg"),
@@ -76,7 +81,15 @@ def test_the_paper_preset_plans_all_26_figures_29_models_and_32_finetunes():
     assert {panel["model"] for panel in figure_specs(study)["fig07_recovery_by_link"]["panels"]} == {"gpt2-large"}
 
 
-@pytest.mark.parametrize("name", ["config", "smoke", "cpu"])
+def test_a_finetune_is_left_out_only_if_it_matches_a_whole_entry():
+    study = preset("reference")
+    planned = {(one.model, one.regime, one.max_hops) for key in study.models for one in study.every_finetune(key)}
+    of_gpt2 = {("gpt2@main", regime, hops) for regime in ("lora", "full") for hops in (5, 10)}
+    assert planned == of_gpt2 | {("pythia-160m-deduped@main", "lora", 10)}
+    assert job_counts(study)["finetune"] == 5
+
+
+@pytest.mark.parametrize("name", ["config", "smoke", "cpu", "reference"])
 def test_the_smaller_presets_plan_every_kind_of_figure(name):
     assert {spec["kind"] for spec in figure_specs(preset(name)).values()} == {
         *("stories", "lens_by_model", "lens_by_hops", "recovery", "patching_grid"),

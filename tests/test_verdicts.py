@@ -113,7 +113,7 @@ def invent_results(study, sources, plans, full_adapts):
         if table == "models":
             write_json(path, {"size": {"parameters": 7e9}})
         elif table == "perplexity":
-            write_table(path, pd.DataFrame({"text_perplexity": [900.0 if full else 25.0]}), {})
+            write_table(path, pd.DataFrame({"text_perplexity": [900.0 if full else 25.0], "corpus": "text"}), {})
         elif table in ("stories", "lens"):
             stories = clutrr_stories(**study.story_settings(rest[-1]))
             if table == "stories":

@@ -3,12 +3,14 @@
 import json
 import math
 import re
+import shutil
 
 import byhand
 import numpy as np
 import pandas as pd
 import pytest
 from running import BIN, ROOT, hopdepth, job_counts, run
+from torch.nn.functional import cross_entropy
 
 from hopdepth.models import load_model
 from hopdepth.perplexity import text_perplexity
@@ -47,6 +49,26 @@ def test_table_2_equals_plain_forward_passes_of_the_saved_models(smoke, monkeypa
     assert row.answer_perplexity == pytest.approx(math.exp(sum(losses) / len(losses)), rel=1e-4)
     assert row.text_perplexity == pytest.approx(text_perplexity(model, text, window=256, stride=128), rel=1e-4)
     assert row.model == "gpt2" and row.corpus.startswith("sample") and pd.isna(row.max_hops) == (regime == "pretrained")
+
+
+@pytest.mark.parametrize("stops", [True, False])
+def test_a_model_above_the_limit_on_the_first_tenth_is_scored_on_that_alone(smoke, tmp_path, stops):
+    folder, target = shutil.copytree(smoke, tmp_path / "copy", symlinks=True), f"results/perplexity/{BASE}.parquet"
+    model = load_model(folder / "results/models/gpt2@stand-in")
+    ids = byhand.ids(model, json.loads((folder / "results/corpus.json").read_text())["text"])[0]
+    tenth, losses = len(ids) // 10, []
+    for start in range(0, tenth, 128):
+        piece = ids[start : start + 256]
+        each = cross_entropy(model.network(piece[None]).logits[0, :-1], piece[1:], reduction="none")
+        losses += each[127 if start else 0 :].tolist()
+    of_tenth, (whole,) = math.exp(np.mean(losses[: tenth - 1])), read_table(folder / target).to_dict("records")
+
+    limit = of_tenth * (0.999 if stops else 1.001)
+    hopdepth(folder, "run", target, "--preset", "smoke", "--config", f"perplexity={{stop_above: {limit}}}")
+    short = {"text_perplexity": of_tenth, "text_tokens": tenth, "corpus": f"{whole['corpus']}, first tenth"}
+    expected = whole | short if stops else whole
+    expected["text_perplexity"] = pytest.approx(expected["text_perplexity"], rel=1e-5)
+    assert read_table(folder / target).to_dict("records") == [expected]
 
 
 def test_figure_data_are_the_means_of_the_result_tables(smoke):

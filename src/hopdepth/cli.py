@@ -16,7 +16,7 @@ from hopdepth.errors import HopdepthError, suggest
 from hopdepth.files import digest, write_text
 from hopdepth.locations import WORKFLOW
 
-PRESETS = ("default", "smoke", "cpu", "paper")
+PRESETS = ("default", "smoke", "cpu", "reference", "paper")
 _FOLDER_CONFIG = Path("config.yaml")
 
 

@@ -1,7 +1,7 @@
 """Perplexity on running text."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -44,6 +44,14 @@ def windows(model: Model, length: int, window: int, stride: int) -> Iterator[Win
         yield start, scored, end
         # Windows overlap by a token at least, or the first of each would have nothing to be predicted from.
         start, scored = min(start + stride, end - 1), end
+
+
+def split_windows(spans: Sequence[Window], cut: int) -> tuple[list[Window], list[Window]]:
+    """Those that score the first `cut` tokens, and those that score the rest. Each token keeps its context."""
+    return (
+        [(start, scored, min(end, cut)) for start, scored, end in spans if scored < cut],
+        [(start, max(scored, cut), end) for start, scored, end in spans if end > cut],
+    )
 
 
 @torch.no_grad()

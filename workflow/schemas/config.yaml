@@ -73,6 +73,14 @@ properties:
         uniqueItems: true
         description: "a list of different epochs from 1 up, such as [1, 5, 10]"
       max_hops: *hops
+      leave_out:
+        type: array
+        items:
+          type: object
+          additionalProperties: false
+          minProperties: 1
+          properties: {model: {type: string}, regime: {enum: [lora, full]}, max_hops: {type: integer}}
+        description: "a list of mappings with any of model, regime and max_hops, such as [{model: gpt2, regime: full}]"
       examples: *count
       epochs: *count
       learning_rate: {type: number, exclusiveMinimum: 0, description: a number above 0}
@@ -118,6 +126,7 @@ properties:
       corpus: {type: string, minLength: 1, description: "wikitext2, sample or the path of a text file"}
       window: {type: [integer, "null"], minimum: 2, description: null or a whole number of 2 or more}
       stride: &count_or_null {type: [integer, "null"], minimum: 1, description: null or a whole number of 1 or more}
+      stop_above: {type: [number, "null"], exclusiveMinimum: 1, description: null or a number above 1}
   plots:
     type: object
     additionalProperties: false

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from pathlib import Path
 
 from job import running
 
@@ -7,7 +8,7 @@ import pandas as pd
 from model_job import load, write
 
 from hopdepth.files import read_json
-from hopdepth.perplexity import Window, window_loss, windows
+from hopdepth.perplexity import Window, split_windows, window_loss, windows
 from hopdepth.study.resume import batches, resumable
 from hopdepth.tokens import encode_texts
 
@@ -20,7 +21,18 @@ with running() as job:
     def losses(spans: Sequence[Window]) -> list[pd.DataFrame]:
         return [pd.DataFrame({"loss": [window_loss(model, tokens, span) for span in spans]})]
 
-    chunks = batches(list(windows(model, len(tokens), window, stride)), 8)
-    (summed,) = resumable(job.partial_folder, chunks, losses, "windows")
-    row = {"corpus": corpus["label"], "text_tokens": len(tokens), "window": window, "stride": stride}
-    write(job, [pd.DataFrame([{"text_perplexity": np.exp(summed.loss.sum() / (len(tokens) - 1)), **row}])])
+    def summed(spans: Sequence[Window], folder: Path) -> float:
+        (table,) = resumable(folder, batches(spans, 8), losses, "windows")
+        return table.loss.sum()
+
+    label, length, limit, loss = corpus["label"], len(tokens), job.settings["stop_above"], 0.0
+    spans, tenth = list(windows(model, length, window, stride)), length // 10
+    if limit and tenth >= 2:
+        first, spans = split_windows(spans, tenth)
+        loss = summed(first, job.partial_folder / "first-tenth")
+        if loss / (tenth - 1) > np.log(limit):
+            label, length, spans = f"{label}, first tenth", tenth, []
+    if spans:
+        loss += summed(spans, job.partial_folder)
+    row = {"corpus": label, "text_tokens": length, "window": window, "stride": stride}
+    write(job, [pd.DataFrame([{"text_perplexity": np.exp(loss / (length - 1)), **row}])])

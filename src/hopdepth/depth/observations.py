@@ -126,12 +126,12 @@ def _regimes_differ(model: Evidence) -> Iterator[Check]:
     yield _between("LoRA's lead in accuracy on the long stories, less that on the trained", growth, 0)
     earlier = model.plausibility("lora").depth - model.plausibility("full").depth
     yield _between("plausibility depth, LoRA less full", model.mean(earlier), 0)
-    base, *finetuned = (read_table(model.plan[r]["text"]).text_perplexity[0] for r in ("pretrained", *_REGIMES))
-    for regime, perplexity in zip(_REGIMES, finetuned, strict=True):
-        holds = (perplexity / base > 2) == (regime == "full")
-        yield Check(
-            f"{regime}: text perplexity over the base's", SUPPORTED if holds else NOT_SUPPORTED, perplexity / base
-        )
+    base, *finetuned = (read_table(model.plan[r]["text"]).iloc[0] for r in ("pretrained", *_REGIMES))
+    for regime, text in zip(_REGIMES, finetuned, strict=True):
+        ratio = text.text_perplexity / base.text_perplexity
+        unlike = "" if text.corpus == base.corpus else f" ({text.corpus}, against {base.corpus})"
+        status = SUPPORTED if (ratio > 2) == (regime == "full") else NOT_SUPPORTED
+        yield Check(f"{regime}: text perplexity over the base's{unlike}", status, ratio)
 
 
 def _only_full_adapts(model: Evidence) -> Iterator[Check]:

@@ -40,6 +40,7 @@ class Study:
         elif config["task"]["train_file"] or config["task"]["candidates"]:
             raise HopdepthError("task.train_file and task.candidates need task.file, the stories to test on.")
         self._check_across_keys()
+        self._left_out = {one for entry in config["finetune"]["leave_out"] for one in self._matching(entry)}
 
     def _subjects(self, key: str, names: Iterable[str]) -> dict[str, Subject]:
         found: dict[str, Subject] = {}
@@ -93,7 +94,23 @@ class Study:
                 "a text file, and there is no such file."
             )
 
+    def _matching(self, entry: dict[str, Any]) -> list[Variant]:
+        wanted = dict(entry)
+        if "model" in entry:
+            (wanted["model"],) = self._subjects("finetune.leave_out", [entry["model"]])
+        combinations = [variant for model in self.finetuned for variant in self._combinations(model)]
+        found = [one for one in combinations if all(getattr(one, key) == value for key, value in wanted.items())]
+        if not found:
+            raise HopdepthError(
+                f"finetune.leave_out has {entry}, but no finetune is like that. Remove it, or choose from "
+                "finetune.models, finetune.regimes and finetune.max_hops."
+            )
+        return found
+
     def every_finetune(self, model: str) -> list[Variant]:
+        return [variant for variant in self._combinations(model) if variant not in self._left_out]
+
+    def _combinations(self, model: str) -> list[Variant]:
         settings = self.config["finetune"]
         return [
             Variant(model, regime, training_set, seed, settings["epochs"])
