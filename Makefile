@@ -4,10 +4,14 @@ BIN := $(VENV)/bin
 LENS_VENV := .venv-transformer-lens
 READY := $(VENV)/.ready
 
-.PHONY: figures test test-all lint format bench
+.PHONY: figures reference test test-all lint format bench
 
 figures: $(READY)
 	$(BIN)/hopdepth run figures
+
+reference: $(READY)
+	$(BIN)/hopdepth run --preset reference
+	$(BIN)/python reproduction/publish.py
 
 test: $(READY)
 	$(BIN)/pytest $(ARGS)

@@ -75,19 +75,10 @@ _PAGE = """<!doctype html>
 
 def report(previews: list[str], tables: list[str], verdicts: str, results: list[str], settings: dict[str, Any]) -> str:
     """`results` are the tables behind the figures. Revisions and versions are those that they record."""
-    revisions, versions = set(), defaultdict(set)
-    for path in map(Path, results):
-        record = read_provenance(path / CURVE if path.is_dir() else path)
-        model = record["model"]
-        revisions.add((model["name"], model["revision"]))
-        for package, version in record["packages"].items():
-            versions[package].add(version)
+    revisions, versions = made_with(results)
     shown: dict[str, list[Any]] = {_TABLES[Path(path).stem]: _rows(Path(path)) for path in tables}
-    shown["Model revisions"] = [("model", "revision"), *sorted(revisions)]
-    shown["Package versions"] = [
-        ("package", "version"),
-        *((p, ", ".join(sorted(v))) for p, v in versions.items()),
-    ]
+    shown["Model revisions"] = [("model", "revision"), *revisions]
+    shown["Package versions"] = [("package", "version"), *versions.items()]
     figures = {figure["name"]: figure for figure in map(read_json, previews)}
     return (
         Environment(autoescape=True, undefined=StrictUndefined)
@@ -102,6 +93,17 @@ def report(previews: list[str], tables: list[str], verdicts: str, results: list[
             settings=yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, allow_unicode=True),
         )
     )
+
+
+def made_with(results: list[str]) -> tuple[list[tuple[str, str]], dict[str, str]]:
+    """The models' revisions and the packages' versions that these results record."""
+    revisions, versions = set(), defaultdict(set)
+    for path in map(Path, results):
+        record = read_provenance(path / CURVE if path.is_dir() else path)
+        revisions.add((record["model"]["name"], record["model"]["revision"]))
+        for package, version in record["packages"].items():
+            versions[package].add(version)
+    return sorted(revisions), {package: ", ".join(sorted(found)) for package, found in versions.items()}
 
 
 def _rows(path: Path) -> list[list[str]]:

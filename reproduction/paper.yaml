@@ -1,0 +1,10 @@
+# The cells of the paper's Table 2 that the reference preset repeats. `text: collapsed` is its ">1000".
+# `explanation` goes into our table's note if a cell of ours is outside its range.
+- {model: gpt2, regime: pretrained, answer: 34.1, text: 24.4}
+- {model: gpt2, regime: lora, max_hops: 5, answer: 1.4, text: 25.5}
+- {model: gpt2, regime: lora, max_hops: 10, answer: 1.2, text: 24.9}
+- {model: gpt2, regime: full, max_hops: 5, answer: 2.4, text: collapsed}
+- {model: gpt2, regime: full, max_hops: 10, answer: 1.1, text: collapsed}
+- {model: pythia-160m-deduped, regime: pretrained, answer: 32.1, text: 23.5}
+- {model: pythia-160m-deduped, regime: lora, max_hops: 10, answer: 1.6, text: collapsed}
+- {model: pythia-410m-deduped, regime: pretrained, answer: 16.3, text: 14.6}
