@@ -190,12 +190,14 @@ _OBSERVATIONS: list[tuple[str, str, Callable[[Evidence], Iterator[Check]]]] = [
     ),
     (
         "Finetuned models pass relations along through other tokens, full ones over more of their depth.",
-        "The mean span is over 1 layer, which a direct copy would give, and is longer for full.",
+        "Patching from the original story, the mean span is over 1 layer, which a direct copy would give, and is "
+        "longer for full.",
         _other_tokens_carry_it,
     ),
     (
         "Both regimes mix over more layers for harder stories, and full finetunes over more layers in all.",
-        "The verdict on the span is more depth for both, and the mean span is longer for full.",
+        "Patching from the original story, the verdict on the span is more depth for both, and the mean span is "
+        "longer for full.",
         _span_grows,
     ),
 ]
