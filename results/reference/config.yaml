@@ -1,0 +1,46 @@
+seed: 0
+models: [gpt2, pythia-160m-deduped]
+stand_ins: false
+task: {file: null, train_file: null, train_share: 0.5, candidates: null}
+stories:
+  hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
+  long_hops: [11, 12, 13, 14, 15]
+  per_hop: 100
+  shuffle: false
+finetune:
+  models: [gpt2]
+  regimes: [lora, full]
+  train_on: [clutrr]
+  seeds: null
+  analyse_epochs: []
+  max_hops: [10]
+  leave_out: []
+  examples: 1000
+  epochs: 20
+  learning_rate: 0.0002
+  batch_size: 8
+  warmup_steps: 50
+  max_length: 512
+  lora_rank: 16
+  lora_alpha: 32
+  lora_dropout: 0.05
+patching:
+  models: [gpt2]
+  kinds: [siblings]
+  hops: [3, 5, 7]
+  pairs: 30
+  candidates: 300
+  engine: fast
+depth:
+  controls: [strict, matched, entailed, binding]
+  hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
+  per_hop: 42
+  skipping: false
+  plausible: 0.5
+  margin: 0.01
+perplexity: {models: all, corpus: wiki.test.raw, window: null, stride: null, stop_above: 2000.0}
+plots:
+  formats: [png]
+  dpi: 120
+  selection: all
+compute: {dtype: float32}
