@@ -10,8 +10,8 @@ figures: $(READY)
 	$(BIN)/hopdepth run figures
 
 reference: $(READY)
-	$(BIN)/hopdepth run --preset reference
-	$(BIN)/python reproduction/publish.py
+	$(BIN)/hopdepth run --preset reference $(addprefix --configfile ,$(REFERENCE))
+	$(BIN)/python reproduction/publish.py $(addprefix --configfile ,$(REFERENCE))
 
 test: $(READY)
 	$(BIN)/pytest $(ARGS)

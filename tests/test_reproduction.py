@@ -1,5 +1,6 @@
 """Publishing a run beside the paper's numbers."""
 
+import re
 import shutil
 import sys
 
@@ -8,6 +9,8 @@ import pytest
 from comparison import beside_paper
 from running import ROOT, run
 
+from hopdepth.depth.sentences import interval
+from hopdepth.study.naming import REGIME_LABELS
 from hopdepth.study.plan import Study
 from hopdepth.study.settings import read_yaml
 from hopdepth.study.summaries import table2_rows
@@ -69,3 +72,17 @@ def test_a_run_is_published_only_under_its_own_settings(smoke, tmp_path):
     assert "other code or settings" in run(tmp_path, *command, check=False).stdout
     assert read_yaml(target / "config.yaml")["stories"]["per_hop"] == 6
     assert "left as it is" in run(tmp_path, *command[:-1], folder, check=False).stdout
+
+
+def test_the_manual_quotes_the_published_tables():
+    page, published = (ROOT / "docs/reproduction.md").read_text(encoding="utf-8"), ROOT / "results/reference"
+    for row in pd.read_csv(published / "table2.csv").dropna(subset="answer_perplexity").itertuples():
+        regime = REGIME_LABELS[row.regime] + ("" if pd.isna(row.max_hops) else f" 2\N{EN DASH}{row.max_hops:.0f}")
+        answers = f"{row.answer_perplexity:.2f} ({row.paper_answer_perplexity})"
+        assert f"| {row.model}, {regime} | {answers} | {row.text_perplexity:.4g} ({row.paper_text_perplexity})" in page
+    verdicts = pd.read_csv(published / "verdicts.csv")
+    for row in verdicts.query("measure == 'answer' and term == 'hops' and regime != 'pretrained'").itertuples():
+        cells = [row.control, f"{row.accuracy:.1%}", interval(row.slope, row.low, row.high), row.verdict]
+        assert f"| {row.model}, {row.regime} | {' | '.join(cells)} |" in page
+    stated = re.findall(r"^\| \d \| [^|]+ \| ([^|]+) \|", page, re.MULTILINE)
+    assert stated == pd.read_csv(published / "observations.csv").status.tolist()
