@@ -1,6 +1,6 @@
 """The paper's seven observations, each beside the statistics that test it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -140,9 +140,10 @@ def _only_full_adapts(model: Evidence) -> Iterator[Check]:
         yield model.trend("lora", "answer", (NO_EFFECT, LESS), "verdict")
 
 
-def _full_mixes_longer(model: Evidence) -> Check:
-    both = pd.concat(map(model.spans, _REGIMES))
-    return _between("span, full less LoRA", model.gap(both, "full", "kind"), 0)
+def _full_mixes_longer(model: Evidence) -> Iterator[Check]:
+    if model.has("patching"):
+        both = pd.concat(map(model.spans, _REGIMES))
+        yield _between("span, full less LoRA", model.gap(both, "full", "kind"), 0)
 
 
 def _other_tokens_carry_it(model: Evidence) -> Iterator[Check]:
@@ -151,54 +152,64 @@ def _other_tokens_carry_it(model: Evidence) -> Iterator[Check]:
             spans = model.spans(regime)
             mean = cluster_mean(spans.depth, spans.cluster, seed=model.seed) if len(spans) else None
             yield _between(f"{regime}: span", mean, 1)
-        yield _full_mixes_longer(model)
+        yield from _full_mixes_longer(model)
 
 
 def _span_grows(model: Evidence) -> Iterator[Check]:
     if model.has("patching"):
         yield from (model.trend(regime, "span", (MORE,), "verdict") for regime in _REGIMES)
-        yield _full_mixes_longer(model)
 
 
-_OBSERVATIONS: list[tuple[str, str, Callable[[Evidence], Iterator[Check]]]] = [
-    (
+@dataclass(frozen=True)
+class Observation:
+    """Its checks on the verdicts come first. They alone depend on the run's other models, through the correction."""
+
+    claim: str
+    statistic: str
+    on_verdicts: Callable[[Evidence], Iterable[Check]] = lambda _: ()
+    on_results: Callable[[Evidence], Iterable[Check]] = lambda _: ()
+
+
+OBSERVATIONS = [
+    Observation(
         "Relations can be decoded from about two thirds of the depth, and the last layers diffuse them.",
         "Mean plausibility depth is 0.5 to 0.9 of the layers, and p_family ends lower than its peak.",
-        _decodable_late,
+        on_results=_decodable_late,
     ),
-    (
+    Observation(
         "Large pretrained models reach a plausible answer sooner on easier stories.",
         "In models of 7B and up, plausibility depth rises with hops.",
-        _large_models_adapt,
+        on_verdicts=_large_models_adapt,
     ),
-    (
+    Observation(
         "In pretrained models, longer chains start mixing information across tokens earlier.",
         "The layer at which a change leaves the replaced token falls with hops.",
-        _mixing_starts_earlier,
+        on_verdicts=_mixing_starts_earlier,
     ),
-    (
+    Observation(
         "Both regimes learn the task. Only LoRA carries over to longer stories and keeps its English; "
         "full finetuning decodes earlier.",
         "Both are over half right on the trained hop counts; LoRA gains on full on the long stories; full has the "
         "lower plausibility depth; text perplexity more than doubles for full alone.",
-        _regimes_differ,
+        on_results=_regimes_differ,
     ),
-    (
+    Observation(
         "Under the lens, fully finetuned models use more depth for harder stories, and LoRA models do not.",
         "The verdict on answer depth is more depth for full, and no effect or less depth for LoRA.",
-        _only_full_adapts,
+        on_verdicts=_only_full_adapts,
     ),
-    (
+    Observation(
         "Finetuned models pass relations along through other tokens, full ones over more of their depth.",
         "Patching from the original story, the mean span is over 1 layer, which a direct copy would give, and is "
         "longer for full.",
-        _other_tokens_carry_it,
+        on_results=_other_tokens_carry_it,
     ),
-    (
+    Observation(
         "Both regimes mix over more layers for harder stories, and full finetunes over more layers in all.",
         "Patching from the original story, the verdict on the span is more depth for both, and the mean span is "
         "longer for full.",
-        _span_grows,
+        on_verdicts=_span_grows,
+        on_results=_full_mixes_longer,
     ),
 ]
 
@@ -208,15 +219,29 @@ def observation_tables(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each observation, and one for each check of it on each model."""
     models = [Evidence(plan, verdicts[verdicts.model == plan["model"]], seed, plausible) for plan in plans]
+    return tables_of(
+        {
+            model.plan["model"]: [[*one.on_verdicts(model), *one.on_results(model)] for one in OBSERVATIONS]
+            for model in models
+        }
+    )
+
+
+def tables_of(by_observation: dict[str, list[list[Check]]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """From each model's checks of each observation."""
     summary, details = [], []
-    for number, (claim, statistic, test) in enumerate(_OBSERVATIONS, start=1):
-        found = {model.plan["model"]: checks for model in models if (checks := list(test(model)))}
+    for number, observation in enumerate(OBSERVATIONS, start=1):
+        found = {name: checks[number - 1] for name, checks in by_observation.items() if checks[number - 1]}
         details += [{"observation": number, "model": name, **vars(check)} for name in found for check in found[name]]
         statuses = {name: _of_model(checks) for name, checks in found.items()}
-        by_model = "; ".join(f"{name}: {status}" for name, status in statuses.items())
-        status = _of_most(list(statuses.values()))
         summary.append(
-            {"observation": number, "claim": claim, "statistic": statistic, "status": status, "models": by_model}
+            {
+                "observation": number,
+                "claim": observation.claim,
+                "statistic": observation.statistic,
+                "status": _of_most(list(statuses.values())),
+                "models": "; ".join(f"{name}: {status}" for name, status in statuses.items()),
+            }
         )
     return pd.DataFrame(summary), pd.DataFrame(details, columns=["observation", "model", *Check.__annotations__])
 
