@@ -1,4 +1,4 @@
-"""Copy a finished run's tables and main figures to results/reference/, with a record of what made them."""
+"""Write a run's tables and main figures to results/reference/, with a record of what made them."""
 
 import argparse
 import os
@@ -8,25 +8,28 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import yaml
 from comparison import beside_paper
+from merging import Merged
 
+from hopdepth.errors import HopdepthError
 from hopdepth.files import atomic, write_text
 from hopdepth.study.plan import Study
+from hopdepth.study.questions import depth_sources, files_named, observation_plans
 from hopdepth.study.report import made_with
 from hopdepth.study.settings import read_overrides, read_yaml
 from hopdepth.study.summaries import all_results, figure_specs
-from hopdepth.tables import write_csv
+from hopdepth.tables import write_csv, write_table
 
 ROOT = Path(__file__).resolve().parents[1]
 CODE = ("Snakefile", "config", "envs", "rules", "src", "workflow")
-TABLES = ("verdicts", "observations", "observation_checks", "answers_by_hops", "audit")
+AUDIT = "results/tables/audit.csv"
 FIGURES = (
     *("depth_answer", "depth_by_hops", "depth_plausibility", "depth_patching"),
     *("fig02_family_probability", "fig03_lens_by_hops", "fig04_recovery_by_hops", "fig05_finetuned_accuracy"),
     *("fig06_patching_grid", "fig07_recovery_by_hops", "figB16_residual", "figB18_finetuned_residual"),
 )
+Run = dict[str, Any]
 
 
 def main() -> None:
@@ -35,50 +38,96 @@ def main() -> None:
     parser.add_argument("--preset", default="reference", help="the run's preset")
     parser.add_argument("--configfile", nargs="+", default=[], type=Path, help="the run's further settings")
     parser.add_argument("--to", default=ROOT / "results/reference", type=Path, help="a folder to replace")
+    parser.add_argument("--add", action="store_true", help="take what is finished, and keep the rest as published")
     args = parser.parse_args()
     target, given = args.to.resolve(), [path.resolve() for path in args.configfile]
     if target.exists() and not (target / "provenance.yaml").is_file():
         sys.exit(f"{target} holds something other than published results, and was left as it is.")
     os.chdir(args.folder)
     files = [ROOT / "config" / f"{args.preset}.yaml", *Path().glob("config.yaml"), *given]
-    require_current(files)
     study = Study(read_overrides(files))
+    planned = {AUDIT, *all_results(study), *files_named([depth_sources(study), observation_plans(study)])}
+    at_hand = finished(study, planned) if args.add else planned
+    if not (results := sorted(at_hand.intersection(all_results(study)))) or AUDIT not in at_hand:
+        sys.exit(f"There is nothing to add: it takes {AUDIT} and a finished result of a model.")
+    require_current(sorted(at_hand), files)
 
+    merged = Merged(study, at_hand, target if args.add and target.exists() else None)
+    this_run = provenance(results)
+    runs = [*(earlier_runs(target, study, this_run) if merged.published else []), this_run]
     with atomic(target) as scratch:
-        (scratch / "figures").mkdir(parents=True)
-        for name in TABLES:
-            shutil.copy(f"results/tables/{name}.csv", scratch)
-        shutil.copy("results/depth/depths.parquet", scratch)
-        for name in figure_specs(study).keys() & FIGURES:
-            for ending in ("png", "csv"):
-                shutil.copy(f"results/figures/{name}.{ending}", scratch / "figures")
-        paper: Any = read_yaml(ROOT / "reproduction/paper.yaml")
-        write_csv(scratch / "table2.csv", beside_paper(pd.read_csv("results/tables/table2.csv"), paper))
-        for name, record in {"config": study.report_settings(), "provenance": provenance(study)}.items():
-            write_text(scratch / f"{name}.yaml", yaml.safe_dump(record, sort_keys=False, default_flow_style=None))
+        write_all(merged, runs, scratch)
     print(f"Wrote {target}")
 
 
-def require_current(files: list[Path]) -> None:
+def finished(study: Study, planned: set[str]) -> set[str]:
+    """A finetune counts whole or not at all: trained again, it is other weights under the same name."""
+    found = {path for path in planned if Path(path).exists()}
+    for variant in (variant for model in study.models for variant in study.every_finetune(model)):
+        own = {path for path in planned if f"/{variant}" in path}
+        if own & found and not own <= found:
+            print(f"Leaving out {variant}, which still lacks {min(own - found)}")
+            found -= own
+    return found
+
+
+def require_current(targets: list[str], files: list[Path]) -> None:
     """So that this checkout's code, with these settings, is what the results stand for."""
-    command = [sys.executable, "-P", "-m", "snakemake", "-n", f"--snakefile={ROOT / 'Snakefile'}", "--configfile"]
-    plan = subprocess.run([*command, *files], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    command = [sys.executable, "-P", "-m", "snakemake", *targets, "-n", f"--snakefile={ROOT / 'Snakefile'}"]
+    plan = subprocess.run(
+        [*command, "--configfile", *files], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
     if plan.returncode or "Nothing to be done" not in plan.stdout:
         sys.exit(f"{plan.stdout[-3000:]}\nThe run is unfinished, or was made with other code or settings.")
 
 
-def provenance(study: Study) -> dict[str, Any]:
+def provenance(results: list[str]) -> Run:
     def git(*arguments: str) -> str:
         return subprocess.check_output(["git", "-C", ROOT, *arguments], text=True).strip()
 
-    revisions, versions = made_with(all_results(study))
+    revisions, versions = made_with(results)
     return {
         "commit": git("log", "-1", "--format=%H", "--", *CODE),
         "uncommitted_changes": bool(git("status", "--porcelain", "--", *CODE)),
         "models": dict(revisions),
         "packages": versions,
+        "results": results,
     }
 
 
+def earlier_runs(target: Path, study: Study, this_run: Run) -> list[Run]:
+    """Those whose results this run does not all replace."""
+    config, ours = read_yaml(target / "config.yaml"), study.report_settings()
+    if unlike := [key for key in ours if ours[key] != config.get(key)]:
+        sys.exit(f"Nothing was added: {target / 'config.yaml'} has other settings for {', '.join(unlike)}.")
+    runs: list[Run] = read_yaml(target / "provenance.yaml")["runs"]
+    for run in runs:
+        for model, revision in run["models"].items():
+            if this_run["models"].get(model, revision) != revision:
+                sys.exit(f"Nothing was added: what is published is of another revision of {model}, {revision}.")
+    return [run for run in runs if not set(run["results"]) <= set(this_run["results"])]
+
+
+def write_all(merged: Merged, runs: list[Run], folder: Path) -> None:
+    overall, by_hops = merged.perplexities()
+    depths, verdicts = merged.depths_and_verdicts()
+    observations, checks = merged.observations(verdicts)
+    paper: Any = read_yaml(ROOT / "reproduction/paper.yaml")
+    tables = {"table2": beside_paper(overall, paper), "answers_by_hops": by_hops, "verdicts": verdicts}
+    for name, table in (tables | {"observations": observations, "observation_checks": checks}).items():
+        write_csv(folder / f"{name}.csv", table)
+    write_table(folder / "depths.parquet", depths, {"runs": runs})
+    shutil.copy(AUDIT, folder)
+    for name, spec in figure_specs(merged.study).items():
+        if name in FIGURES:
+            merged.draw(spec, folder / "figures", depths=depths, verdicts=verdicts)
+    config = yaml.safe_dump(merged.study.report_settings(), sort_keys=False, default_flow_style=None)
+    write_text(folder / "config.yaml", config)
+    write_text(folder / "provenance.yaml", yaml.safe_dump({"runs": runs}, sort_keys=False))
+
+
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except HopdepthError as error:
+        sys.exit(str(error))

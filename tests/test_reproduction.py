@@ -7,6 +7,7 @@ import sys
 import pandas as pd
 import pytest
 from comparison import beside_paper
+from pandas.testing import assert_frame_equal
 from running import ROOT, run
 
 from hopdepth.depth.sentences import interval
@@ -14,6 +15,7 @@ from hopdepth.study.naming import REGIME_LABELS
 from hopdepth.study.plan import Study
 from hopdepth.study.settings import read_yaml
 from hopdepth.study.summaries import table2_rows
+from hopdepth.tables import read_table
 
 PAPER = read_yaml(ROOT / "reproduction/paper.yaml")
 
@@ -57,21 +59,86 @@ def test_the_reference_preset_plans_the_papers_cells_and_no_others():
     assert [[row[key] for key in keys] for row in planned] == [[row.get(key) for key in keys] for row in PAPER]
 
 
-def test_a_run_is_published_only_under_its_own_settings(smoke, tmp_path):
-    folder, target = shutil.copytree(smoke, tmp_path / "copy", symlinks=True), tmp_path / "published"
-    command = [sys.executable, ROOT / "reproduction/publish.py", folder, "--preset", "smoke", "--to", target]
-    run(tmp_path, *command)
-    table, made = pd.read_csv(target / "table2.csv"), pd.read_csv(folder / "results/tables/table2.csv")
+def publish(folder, target, *options, **checking):
+    script = ROOT / "reproduction/publish.py"
+    return run(folder, sys.executable, script, "--preset", "smoke", "--to", target, *options, **checking).stdout
+
+
+def copy_without(smoke, folder, *patterns):
+    shutil.copytree(smoke, folder, symlinks=True)
+    for pattern in patterns:
+        files = list(folder.glob(f"results/{pattern}.parquet"))
+        assert files
+        for file in files:
+            file.unlink()
+    return folder
+
+
+def assert_same_tables(found, expected, but=()):
+    for file in expected.rglob("*.csv"):
+        if file.stem not in but:
+            assert_frame_equal(pd.read_csv(found / file.relative_to(expected)), pd.read_csv(file), obj=file.name)
+    assert_frame_equal(*(read_table(folder / "depths.parquet") for folder in (found, expected)), check_dtype=False)
+
+
+@pytest.fixture(scope="module")
+def whole(smoke, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    publish(copy_without(smoke, folder / "run"), folder / "published")
+    return folder / "published"
+
+
+def test_what_is_published_is_what_the_workflow_wrote(smoke, whole):
+    table, made = pd.read_csv(whole / "table2.csv"), pd.read_csv(smoke / "results/tables/table2.csv")
     assert table.answer_perplexity[0] == made.answer_perplexity[0] and "outside" in table.note[0]
     assert set(table.note[1:]) == {"Not run."}
-    assert (target / "verdicts.csv").read_bytes() == (folder / "results/tables/verdicts.csv").read_bytes()
-    assert read_yaml(target / "config.yaml")["stories"]["per_hop"] == 6
-    assert read_yaml(target / "provenance.yaml")["packages"]["torch"].startswith("2.13")
+    files = [file for file in whole.rglob("*.*") if file.suffix in (".csv", ".png") and file.stem != "table2"]
+    assert len(files) > 20
+    for file in files:
+        own = smoke / "results" / ("tables" if file.parent == whole else "figures") / file.name
+        assert file.read_bytes() == own.read_bytes(), file.name
+    assert read_yaml(whole / "config.yaml")["stories"]["per_hop"] == 6
+    assert read_yaml(whole / "provenance.yaml")["runs"][0]["packages"]["torch"].startswith("2.13")
 
+
+def test_a_study_published_in_two_parts_has_the_tables_of_the_whole(smoke, whole, tmp_path):
+    target = tmp_path / "published"
+    first = copy_without(smoke, tmp_path / "first", "perplexity/*+full+*")
+    assert "unfinished" in publish(first, target, check=False)
+    assert re.search(r"Leaving out \S+full", publish(first, target, "--add"))
+    verdicts = pd.read_csv(target / "verdicts.csv")
+    assert not verdicts.regime.str.contains("full").any()
+    assert verdicts.comparisons[0] < pd.read_csv(whole / "verdicts.csv").comparisons[0]
+
+    second = copy_without(smoke, tmp_path / "second", "*/*+lora+*/family*", "*/*+pretrained/*", "*/*+pretrained")
+    assert "No observation is checked" in publish(second, target, "--add")
+    assert_same_tables(target, whole, but=("observations", "observation_checks"))
+    runs = read_yaml(target / "provenance.yaml")["runs"]
+    assert [{"+full+" in path for path in one["results"]} for one in runs] == [{False}, {True}]
+
+
+def test_published_observations_are_kept_and_take_the_new_correction(smoke, whole, tmp_path):
+    target = shutil.copytree(whole, tmp_path / "published")
+    checks = pd.read_csv(target / "observation_checks.csv")
+    checks.loc[checks.statistic.str.contains("slope of"), ["low", "high"]] = 99
+    checks.to_csv(target / "observation_checks.csv", index=False)
+    publish(copy_without(smoke, tmp_path / "run", "perplexity/*"), target, "--add")
+    assert_same_tables(target, whole)
+
+
+def test_results_that_do_not_belong_together_are_refused(smoke, whole, tmp_path):
+    folder = copy_without(smoke, tmp_path / "run", "perplexity/*+full+*")
+    target = shutil.copytree(whole, tmp_path / "published")
+    assert "rest on an earlier finetune" in publish(folder, target, "--add", check=False)
+    assert "left as it is" in publish(folder, folder, check=False)
+    record = (target / "provenance.yaml").read_text()
+    (target / "provenance.yaml").write_text(record.replace("models:\n    gpt2: ", "models:\n    gpt2: other"))
+    assert "another revision of gpt2" in publish(folder, target, "--add", check=False)
+    (folder / "config.yaml").write_text("depth: {margin: 0.02}")
+    assert "other settings for depth" in publish(folder, target, "--add", check=False)
     (folder / "config.yaml").write_text("stories: {per_hop: 7}")
-    assert "other code or settings" in run(tmp_path, *command, check=False).stdout
-    assert read_yaml(target / "config.yaml")["stories"]["per_hop"] == 6
-    assert "left as it is" in run(tmp_path, *command[:-1], folder, check=False).stdout
+    assert "other code or settings" in publish(folder, target, "--add", check=False)
+    assert_same_tables(target, whole)
 
 
 def test_the_manual_quotes_the_published_tables():

@@ -1,5 +1,5 @@
 seed: 0
-models: [gpt2, pythia-160m-deduped]
+models: [gpt2, pythia-160m-deduped, pythia-410m-deduped]
 stand_ins: false
 task: {file: null, train_file: null, train_share: 0.5, candidates: null}
 stories:
@@ -8,13 +8,15 @@ stories:
   per_hop: 100
   shuffle: false
 finetune:
-  models: [gpt2]
+  models: [gpt2, pythia-160m-deduped]
   regimes: [lora, full]
   train_on: [clutrr]
   seeds: null
   analyse_epochs: []
-  max_hops: [10]
-  leave_out: []
+  max_hops: [5, 10]
+  leave_out:
+  - {model: pythia-160m-deduped, regime: full}
+  - {model: pythia-160m-deduped, max_hops: 5}
   examples: 1000
   epochs: 20
   learning_rate: 0.0002

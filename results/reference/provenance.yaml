@@ -1,5 +1,60 @@
-commit: 31b022de9de8721b1cdb5d0d89a97e0fb1cdab7a
-uncommitted_changes: false
-models: {gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e, pythia-160m-deduped: 582159a2dfe3e712a8d47ae83dec95ae3bde8e7e}
-packages: {hopdepth: 0.1.0, torch: 2.13.0+cpu, transformers: 5.27.1, peft: 0.22.0,
-  trl: 1.20.0, nnsight: 0.8.1, numpy: 2.4.6, pandas: 3.1.2}
+runs:
+- commit: 31b022de9de8721b1cdb5d0d89a97e0fb1cdab7a
+  uncommitted_changes: false
+  models:
+    gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e
+    pythia-160m-deduped: 582159a2dfe3e712a8d47ae83dec95ae3bde8e7e
+  packages:
+    hopdepth: 0.1.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    peft: 0.22.0
+    trl: 1.20.0
+    nnsight: 0.8.1
+    numpy: 2.4.6
+    pandas: 3.1.2
+  results:
+  - results/attention/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/attention/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/finetunes/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20
+  - results/finetunes/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20
+  - results/flips/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/flips/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/flips/gpt2@main+pretrained/family-clutrr-anonymous-siblings.parquet
+  - results/flips/gpt2@main+pretrained/family-clutrr-named-siblings.parquet
+  - results/lens/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-long.parquet
+  - results/lens/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
+  - results/lens/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-matched-anonymous-test.parquet
+  - results/lens/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-strict-anonymous-test.parquet
+  - results/lens/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-long.parquet
+  - results/lens/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
+  - results/lens/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-matched-anonymous-test.parquet
+  - results/lens/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-strict-anonymous-test.parquet
+  - results/lens/gpt2@main+pretrained/binding-chains-letters-test.parquet
+  - results/lens/gpt2@main+pretrained/family-clutrr-anonymous-long.parquet
+  - results/lens/gpt2@main+pretrained/family-clutrr-anonymous-test.parquet
+  - results/lens/gpt2@main+pretrained/family-clutrr-named-test.parquet
+  - results/lens/gpt2@main+pretrained/family-matched-named-test.parquet
+  - results/lens/gpt2@main+pretrained/family-strict-named-test.parquet
+  - results/lens/pythia-160m-deduped@main+pretrained/binding-chains-letters-test.parquet
+  - results/lens/pythia-160m-deduped@main+pretrained/family-clutrr-named-test.parquet
+  - results/lens/pythia-160m-deduped@main+pretrained/family-matched-named-test.parquet
+  - results/lens/pythia-160m-deduped@main+pretrained/family-strict-named-test.parquet
+  - results/lens_grid/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/lens_grid/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/patching/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/patching/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/patching/gpt2@main+pretrained/family-clutrr-anonymous-siblings.parquet
+  - results/patching/gpt2@main+pretrained/family-clutrr-named-siblings.parquet
+  - results/patching_grid/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/patching_grid/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-siblings.parquet
+  - results/patching_grid/gpt2@main+pretrained/family-clutrr-named-siblings.parquet
+  - results/perplexity/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20.parquet
+  - results/perplexity/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20.parquet
+  - results/perplexity/gpt2@main+pretrained.parquet
+  - results/perplexity/pythia-160m-deduped@main+pretrained.parquet
+  - results/residual/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
+  - results/residual/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
+  - results/residual/gpt2@main+pretrained/family-clutrr-anonymous-test.parquet
+  - results/residual/gpt2@main+pretrained/family-clutrr-named-test.parquet
+  - results/residual/pythia-160m-deduped@main+pretrained/family-clutrr-named-test.parquet
