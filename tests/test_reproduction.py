@@ -117,6 +117,24 @@ def test_a_study_published_in_two_parts_has_the_tables_of_the_whole(smoke, whole
     assert [{"+full+" in path for path in one["results"]} for one in runs] == [{False}, {True}]
 
 
+def test_a_pretrained_models_answers_are_published_before_its_text(smoke, whole, tmp_path):
+    target = tmp_path / "published"
+    publish(copy_without(smoke, tmp_path / "first", "perplexity/*+pretrained"), target, "--add")
+    row = pd.read_csv(target / "table2.csv").iloc[0]
+    assert row.answer_perplexity == pd.read_csv(smoke / "results/tables/table2.csv").answer_perplexity[0]
+    assert pd.isna(row.text_perplexity) and "Text perplexity was not run." in row.note
+    publish(copy_without(smoke, tmp_path / "second"), target, "--add")
+    assert_same_tables(target, whole)
+
+
+def test_the_observations_on_a_model_without_finetunes_do_not_wait_for_its_text(smoke, whole, tmp_path):
+    folder = copy_without(smoke, tmp_path / "run", "perplexity/*")
+    (folder / "config.yaml").write_text("finetune: {regimes: []}")
+    publish(folder, tmp_path / "published", "--add")
+    tables = (pd.read_csv(one / "observation_checks.csv") for one in (tmp_path / "published", whole))
+    assert_frame_equal(*(table.query("observation == 1") for table in tables))
+
+
 def test_published_observations_are_kept_and_take_the_new_correction(smoke, whole, tmp_path):
     target = shutil.copytree(whole, tmp_path / "published")
     checks = pd.read_csv(target / "observation_checks.csv")
@@ -146,7 +164,8 @@ def test_the_manual_quotes_the_published_tables():
     for row in pd.read_csv(published / "table2.csv").dropna(subset="answer_perplexity").itertuples():
         regime = REGIME_LABELS[row.regime] + ("" if pd.isna(row.max_hops) else f" 2\N{EN DASH}{row.max_hops:.0f}")
         answers = f"{row.answer_perplexity:.2f} ({row.paper_answer_perplexity})"
-        assert f"| {row.model}, {regime} | {answers} | {row.text_perplexity:.4g} ({row.paper_text_perplexity})" in page
+        text = "not run" if pd.isna(row.text_perplexity) else f"{row.text_perplexity:.4g}"
+        assert f"| {row.model}, {regime} | {answers} | {text} ({row.paper_text_perplexity})" in page
     verdicts = pd.read_csv(published / "verdicts.csv")
     for row in verdicts.query("measure == 'answer' and term == 'hops' and regime != 'pretrained'").itertuples():
         cells = [row.control, f"{row.accuracy:.1%}", interval(row.slope, row.low, row.high), row.verdict]

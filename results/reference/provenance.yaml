@@ -58,3 +58,22 @@ runs:
   - results/residual/gpt2@main+pretrained/family-clutrr-anonymous-test.parquet
   - results/residual/gpt2@main+pretrained/family-clutrr-named-test.parquet
   - results/residual/pythia-160m-deduped@main+pretrained/family-clutrr-named-test.parquet
+- commit: f9369e6846d3f3b95c6df0907480244385666851
+  uncommitted_changes: false
+  models:
+    pythia-410m-deduped: c4fc8d586d62df497f1f9b69d66d3ca419992d3e
+  packages:
+    hopdepth: 0.1.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    peft: 0.22.0
+    trl: 1.20.0
+    nnsight: 0.8.1
+    numpy: 2.4.6
+    pandas: 3.1.2
+  results:
+  - results/lens/pythia-410m-deduped@main+pretrained/binding-chains-letters-test.parquet
+  - results/lens/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
+  - results/lens/pythia-410m-deduped@main+pretrained/family-matched-named-test.parquet
+  - results/lens/pythia-410m-deduped@main+pretrained/family-strict-named-test.parquet
+  - results/residual/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
