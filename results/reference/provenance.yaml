@@ -61,6 +61,7 @@ runs:
 - commit: f9369e6846d3f3b95c6df0907480244385666851
   uncommitted_changes: false
   models:
+    gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e
     pythia-410m-deduped: c4fc8d586d62df497f1f9b69d66d3ca419992d3e
   packages:
     hopdepth: 0.1.0
@@ -72,8 +73,14 @@ runs:
     numpy: 2.4.6
     pandas: 3.1.2
   results:
+  - results/finetunes/gpt2@main+lora+family-clutrr-anonymous-train2to5+seed0+epoch20
+  - results/lens/gpt2@main+lora+family-clutrr-anonymous-train2to5+seed0+epoch20/family-clutrr-anonymous-long.parquet
+  - results/lens/gpt2@main+lora+family-clutrr-anonymous-train2to5+seed0+epoch20/family-clutrr-anonymous-test.parquet
+  - results/lens/gpt2@main+lora+family-clutrr-anonymous-train2to5+seed0+epoch20/family-matched-anonymous-test.parquet
+  - results/lens/gpt2@main+lora+family-clutrr-anonymous-train2to5+seed0+epoch20/family-strict-anonymous-test.parquet
   - results/lens/pythia-410m-deduped@main+pretrained/binding-chains-letters-test.parquet
   - results/lens/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
   - results/lens/pythia-410m-deduped@main+pretrained/family-matched-named-test.parquet
   - results/lens/pythia-410m-deduped@main+pretrained/family-strict-named-test.parquet
+  - results/perplexity/gpt2@main+lora+family-clutrr-anonymous-train2to5+seed0+epoch20.parquet
   - results/residual/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
