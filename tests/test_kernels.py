@@ -5,12 +5,15 @@ import platform
 import pytest
 import torch
 
+from hopdepth.engine import kernels
 from hopdepth.engine.kernels import fast_kernels, uses_onednn
 from hopdepth.engine.pointwise import dropout, tanh_gelu
 from hopdepth.models import load_model
 
+on_x86 = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="oneDNN is for x86 alone")
 
-@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="oneDNN is used on x86 alone")
+
+@on_x86
 @pytest.mark.parametrize("onednn", ["0", "1"])
 @pytest.mark.parametrize("architecture", ["gpt2", "gpt_neox", "phi", "llama"])
 def test_the_fast_kernels_give_the_stock_logits_and_gradients(tiny_folder, monkeypatch, architecture, onednn):
@@ -26,6 +29,18 @@ def test_the_fast_kernels_give_the_stock_logits_and_gradients(tiny_folder, monke
         logits = network(tokens).logits
     torch.testing.assert_close(logits, expected.logits, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(gradients, torch.autograd.grad(expected.loss, weights), atol=1e-4, rtol=1e-3)
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("maker", "vectors", "chosen"),
+    [("AuthenticAMD", "AVX512", True), ("AuthenticAMD", "AVX2", False), ("GenuineIntel", "AVX512", False)],
+)
+def test_onednn_is_chosen_on_amd_with_avx512_alone(monkeypatch, maker, vectors, chosen):
+    monkeypatch.delenv("HOPDEPTH_ONEDNN", raising=False)
+    monkeypatch.setattr(kernels, "_processor", lambda: f"vendor_id : {maker}")
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: vectors)
+    assert uses_onednn(torch.ones(1)) == chosen
 
 
 @torch.no_grad()

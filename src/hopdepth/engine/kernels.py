@@ -71,23 +71,27 @@ def _fused_activations(network: nn.Module) -> Forwards:
 
 
 def uses_onednn(weight: Tensor) -> bool:
-    """PyTorch sends fp32 products to MKL, which is the faster on Intel but uses half of an AMD processor.
+    """PyTorch sends fp32 products to MKL, which is the faster, except that it leaves AMD's AVX-512 unused.
 
-    The choice goes by maker and not by a timing, so that one machine always rounds the same way.
+    The choice goes by processor and not by a timing, so that one machine always rounds the same way.
     """
     return (
         weight.device.type == "cpu"
         and weight.dtype == torch.float32
         and platform.machine().lower() in ("x86_64", "amd64")
         and torch.backends.mkldnn.is_available()
-        and os.environ.get("HOPDEPTH_ONEDNN", "1" if _on_amd() else "0") != "0"
+        and os.environ.get("HOPDEPTH_ONEDNN", "1" if _on_amd_with_avx512() else "0") != "0"
     )
 
 
+def _on_amd_with_avx512() -> bool:
+    return "AuthenticAMD" in _processor() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 @cache
-def _on_amd() -> bool:
+def _processor() -> str:
     info = Path("/proc/cpuinfo")
-    return "AuthenticAMD" in (info.read_text(encoding="utf-8") if info.exists() else platform.processor())
+    return info.read_text(encoding="utf-8") if info.exists() else platform.processor()
 
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: str | None = None) -> Tensor:
