@@ -53,7 +53,6 @@ class Merged:
             whole, parts = table2([row]) if self.has(row) else kept
             if whole.empty and self.has(row["lens"]):  # Scoring the text can take hours longer than the answers.
                 whole, parts = table2([row | {"text": None}])
-                whole = whole.astype({"text_perplexity": float})
             overall.append(whole.drop(columns=whole.filter(regex="^paper_|^note$").columns))
             by_hops.append(parts)
         return _joined(overall), _joined(by_hops)
@@ -79,8 +78,6 @@ class Merged:
     def observations(self, verdicts: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         found: dict[str, list[list[Check]]] = {}
         for plan in observation_plans(self.study):
-            if not plan.keys() & {"lora", "full"}:  # Its text is read only to compare a finetune's with it.
-                plan["pretrained"].pop("text", None)
             name, fresh = plan["model"], self.has(plan)
             kept = self.earlier("observation_checks.csv", {"model": name})
             if not fresh and kept.empty:

@@ -40,8 +40,8 @@ def table2(rows: list[dict[str, Any]]) -> tuple[pd.DataFrame, pd.DataFrame]:
     if not rows:
         columns = ["model", "regime", "max_hops", "answer_perplexity"]
         return pd.DataFrame(columns=[*columns, "text_perplexity"]), pd.DataFrame(columns=[*columns, "hops"])
-    whole_numbers = dict.fromkeys(("max_hops", "text_tokens", "window", "stride"), "Int64")
-    return pd.DataFrame(overall).astype(whole_numbers), pd.DataFrame(by_hops).astype({"max_hops": "Int64"})
+    types = dict.fromkeys(("max_hops", "text_tokens", "window", "stride"), "Int64") | {"text_perplexity": "float64"}
+    return pd.DataFrame(overall).astype(types), pd.DataFrame(by_hops).astype({"max_hops": "Int64"})
 
 
 def _answers(last_layer: pd.DataFrame) -> dict[str, Any]:

@@ -86,7 +86,7 @@ def _observed(study: Study, key: str) -> dict[str, Any]:
         files = {name: result_path("lens", variant, one) for name, one in zip(("lens", "long"), sets, strict=False)}
         if key in study.patched and (pairs := task.pair_set("siblings", beside_finetunes=variant.finetuned)):
             files["patching"], plan["pairs"] = result_path("patching", variant, pairs), f"results/pairs/{pairs}.jsonl"
-        if key in study.scored:
+        if finetunes and key in study.scored:  # The text is read only to compare finetunes with their base.
             files["text"] = f"results/perplexity/{variant}.parquet"
         plan[variant.regime] = {"regime": variant.regime_label, **files}
     return plan
