@@ -6,5 +6,14 @@
 - {model: gpt2, regime: full, max_hops: 5, answer: 2.4, text: collapsed}
 - {model: gpt2, regime: full, max_hops: 10, answer: 1.1, text: collapsed}
 - {model: pythia-160m-deduped, regime: pretrained, answer: 32.1, text: 23.5}
-- {model: pythia-160m-deduped, regime: lora, max_hops: 10, answer: 1.6, text: collapsed}
+- model: pythia-160m-deduped
+  regime: lora
+  max_hops: 10
+  answer: 1.6
+  text: collapsed
+  explanation: >-
+    We found no mistake and claim no cause. The adapter's settings and target modules are the paper's, and our scoring
+    gives the paper's figure before finetuning. Loaded with PEFT alone, the adapter gives our answer losses on 36 stories
+    (to 0.0002) and a perplexity of 91 on the corpus's first 1,024 tokens. We train in fp32 with one seed; the paper does
+    not state its precision.
 - {model: pythia-410m-deduped, regime: pretrained, answer: 16.3, text: 14.6}

@@ -84,3 +84,27 @@ runs:
   - results/lens/pythia-410m-deduped@main+pretrained/family-strict-named-test.parquet
   - results/perplexity/gpt2@main+lora+family-clutrr-anonymous-train2to5+seed0+epoch20.parquet
   - results/residual/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
+- commit: 1bd231f10da182d9f60154f5c2b2001d27593e30
+  uncommitted_changes: false
+  models:
+    pythia-160m-deduped: 582159a2dfe3e712a8d47ae83dec95ae3bde8e7e
+  packages:
+    hopdepth: 0.1.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    peft: 0.22.0
+    trl: 1.20.0
+    nnsight: 0.8.1
+    numpy: 2.4.6
+    pandas: 3.1.2
+  results:
+  - results/finetunes/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20
+  - results/lens/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-long.parquet
+  - results/lens/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
+  - results/lens/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-matched-anonymous-test.parquet
+  - results/lens/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-strict-anonymous-test.parquet
+  - results/lens/pythia-160m-deduped@main+pretrained/family-clutrr-anonymous-long.parquet
+  - results/lens/pythia-160m-deduped@main+pretrained/family-clutrr-anonymous-test.parquet
+  - results/perplexity/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20.parquet
+  - results/residual/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
+  - results/residual/pythia-160m-deduped@main+pretrained/family-clutrr-anonymous-test.parquet
