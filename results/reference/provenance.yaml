@@ -88,6 +88,7 @@ runs:
   uncommitted_changes: false
   models:
     pythia-160m-deduped: 582159a2dfe3e712a8d47ae83dec95ae3bde8e7e
+    pythia-410m-deduped: c4fc8d586d62df497f1f9b69d66d3ca419992d3e
   packages:
     hopdepth: 0.1.0
     torch: 2.13.0+cpu
@@ -105,6 +106,9 @@ runs:
   - results/lens/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-strict-anonymous-test.parquet
   - results/lens/pythia-160m-deduped@main+pretrained/family-clutrr-anonymous-long.parquet
   - results/lens/pythia-160m-deduped@main+pretrained/family-clutrr-anonymous-test.parquet
+  - results/lens/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
   - results/perplexity/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20.parquet
+  - results/perplexity/pythia-410m-deduped@main+pretrained.parquet
   - results/residual/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
   - results/residual/pythia-160m-deduped@main+pretrained/family-clutrr-anonymous-test.parquet
+  - results/residual/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
