@@ -87,6 +87,7 @@ runs:
 - commit: 1bd231f10da182d9f60154f5c2b2001d27593e30
   uncommitted_changes: false
   models:
+    gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e
     pythia-160m-deduped: 582159a2dfe3e712a8d47ae83dec95ae3bde8e7e
     pythia-410m-deduped: c4fc8d586d62df497f1f9b69d66d3ca419992d3e
   packages:
@@ -99,7 +100,12 @@ runs:
     numpy: 2.4.6
     pandas: 3.1.2
   results:
+  - results/finetunes/gpt2@main+full+family-clutrr-anonymous-train2to5+seed0+epoch20
   - results/finetunes/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20
+  - results/lens/gpt2@main+full+family-clutrr-anonymous-train2to5+seed0+epoch20/family-clutrr-anonymous-long.parquet
+  - results/lens/gpt2@main+full+family-clutrr-anonymous-train2to5+seed0+epoch20/family-clutrr-anonymous-test.parquet
+  - results/lens/gpt2@main+full+family-clutrr-anonymous-train2to5+seed0+epoch20/family-matched-anonymous-test.parquet
+  - results/lens/gpt2@main+full+family-clutrr-anonymous-train2to5+seed0+epoch20/family-strict-anonymous-test.parquet
   - results/lens/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-long.parquet
   - results/lens/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
   - results/lens/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-matched-anonymous-test.parquet
@@ -107,6 +113,7 @@ runs:
   - results/lens/pythia-160m-deduped@main+pretrained/family-clutrr-anonymous-long.parquet
   - results/lens/pythia-160m-deduped@main+pretrained/family-clutrr-anonymous-test.parquet
   - results/lens/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
+  - results/perplexity/gpt2@main+full+family-clutrr-anonymous-train2to5+seed0+epoch20.parquet
   - results/perplexity/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20.parquet
   - results/perplexity/pythia-410m-deduped@main+pretrained.parquet
   - results/residual/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
