@@ -24,3 +24,6 @@ rule figures:
         rules.table2.output,
         rules.audit_table.output,
         rules.report.output,
+
+
+remake_doubtful_outputs()

@@ -102,7 +102,7 @@ def lens_per_story(task: Task) -> Task:
         ids = model.tokenizer(prompt, return_tensors="pt").input_ids.to(model.device)
         hidden = model.network.base_model(ids, output_hidden_states=True, use_cache=False).hidden_states
         final = torch.stack([states[0, -1] for states in hidden])
-        logits = model.head(torch.cat([model.final_norm(final[:-1]), final[-1:]]))
+        logits = model.head(torch.cat([model.readout.features(final[:-1]), final[-1:]]))
         return logits.softmax(-1)[:, family].sum(-1).tolist()
 
     seconds, values = timed(lambda: [value for story in stories for value in one(story.prompt)])

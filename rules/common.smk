@@ -5,12 +5,15 @@ from dataclasses import asdict
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
+from snakemake.settings.enums import RerunTrigger
 
 runpy.run_path(f"{workflow.basedir}/workflow/scripts/bootstrap.py")
 
 from hopdepth.catalogue import catalogue
 from hopdepth.errors import HopdepthError
-from hopdepth.study import locks, naming, questions, summaries
+from hopdepth.finetuning.recipe import TRAINING_VERSION
+from hopdepth.study import checkpoints, ledger, locks, manifests
+from hopdepth.study import naming, questions, summaries, targets
 from hopdepth.study import resources as sizing
 from hopdepth.study.fingerprints import code_digest
 from hopdepth.study.naming import Variant
@@ -26,14 +29,21 @@ try:
     # For the faults that Snakemake's own reading lets through.
     read_overrides(map(Path, workflow.configfiles))
     STUDY = Study(config)
+    FIGURES = summaries.figure_specs(STUDY)
     if workflow.is_main_process:
+        targets.require_known(STUDY, FIGURES, sys.argv[1:])
         locks.announce_run()
+        checkpoints.safeguard()
+        for key in STUDY.models:
+            manifests.hold_commits(key)
         if {"--forceall", "-F"}.isdisjoint(sys.argv):
             locks.require_records()
 except HopdepthError as error:
     raise WorkflowError(str(error)) from None
-config = STUDY.config | {"task_reading": STUDY.own_task and STUDY.own_task.reading}
-FIGURES = summaries.figure_specs(STUDY)
+config = STUDY.config | {
+    "task_reading": STUDY.own_task and STUDY.own_task.reading,
+    "training_code": code_digest("run_finetune", "models"),
+}
 
 
 wildcard_constraints:
@@ -108,6 +118,38 @@ def resources_for(kind):
     names += ["gpu", "gpu_model"] if gpus else []
     names += ["slurm_partition"] if any("partition" in gpu for gpu in gpus) else []
     return {name: resource(name) for name in names}
+
+
+def doubt_about(step, wildcards, outputs):
+    settings, code = (
+        value(wildcards) if callable(value) else value
+        for value in (step.params.settings, step.params.code)
+    )
+    if step.name != "finetune":
+        counted = RerunTrigger.PARAMS in workflow.rerun_triggers
+        return ledger.doubt(outputs, [settings, code] if counted else None)
+    # It may have come from the cache, and says itself what it is.
+    files = base_files(wildcards)["manifest"], training_stories(wildcards)
+    return checkpoints.doubt(Path(outputs[0]), *files, settings)
+
+
+def remake_doubtful_outputs():
+    """Give each rule an input function that names no file, but forces its job if need be."""
+    seen = set()
+
+    def check(step, wildcards):
+        outputs = step.expand_output(dict(wildcards.items()))[0]
+        if (paths := tuple(map(str, outputs))) not in seen:
+            seen.add(paths)
+            if reason := doubt_about(step, wildcards, paths):
+                workflow.dag.forcefiles.update(outputs)
+                if any(Path(path).exists() for path in paths):
+                    logging.getLogger("hopdepth").info("Out of date: %s.", reason)
+        return []
+
+    for step in workflow.rules if workflow.is_main_process else ():
+        if step.output:
+            step.set_input(lambda wildcards, step=step: check(step, wildcards))
 
 
 def light_memory(wildcards, attempt):

@@ -18,6 +18,6 @@ rule finetune:
         **resources_for("finetune"),
     params:
         settings=lambda wildcards: STUDY.finetune_settings(wildcards.variant),
-        code=code_digest("run_finetune", "models"),
+        code=f"training version {TRAINING_VERSION}",
     script:
         "../workflow/scripts/run_finetune.py"

@@ -1,7 +1,6 @@
 import shutil
 import sys
 import sysconfig
-from functools import cache
 
 import pytest
 import transformers
@@ -16,11 +15,13 @@ transformers.logging.disable_progress_bar()
 
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
-    @cache
+    made = {}
+
     def make(architecture="gpt2", **options):
-        folder = tmp_path_factory.mktemp(architecture)
-        save_tiny_model(folder, architecture, **options)
-        return folder
+        if (key := repr((architecture, options))) not in made:
+            save_tiny_model(folder := tmp_path_factory.mktemp(architecture), architecture, **options)
+            made[key] = folder
+        return made[key]
 
     return make
 

@@ -68,6 +68,12 @@ def test_text_in_any_order_is_parsed_or_left_unchecked(prompt, expected):
     assert label(Story("s", prompt, "son", 2)) == expected
 
 
+@pytest.mark.parametrize(("more", "expected"), [("", "entailed"), ("X is X's son. ", "contradictory")])
+def test_people_who_have_nothing_to_do_with_the_question_are_solved_apart(more, expected):
+    others = "".join(f"Old{n} is Young{n}'s grandmother. " for n in range(12))
+    assert label(Story("s", f"Bo is Al's son. {others}{more}Therefore, Bo is Al's", "son", 1)) == expected
+
+
 def test_free_prose_is_checked_by_its_edges():
     details = {"facts": [["0", "1", "son"], ["1", "2", "brother"]], "query": ["0", "2"]}
     assert (

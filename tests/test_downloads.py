@@ -1,12 +1,15 @@
 """The fetch rule against a mock Hub on this machine."""
 
 import hashlib
+import io
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import torch
 from running import hopdepth
+from safetensors.torch import load
 
 COMMIT = "c0ffee" + "0" * 34
 
@@ -26,6 +29,7 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         path, files = self.path.split("?")[0], self.server.files
         self.server.asked.append(path)
+        commit = COMMIT if COMMIT in path else self.server.commit
         if "/missing" in path:
             return self.reply(404, X_Error_Code="RepoNotFound")
         if "/tree/" in path:
@@ -35,7 +39,7 @@ class Hub(BaseHTTPRequestHandler):
             return self.reply(200, json.dumps(listed).encode())
         if path.startswith("/api/"):
             size = {"total": 10**13 if "/huge" in path else 10**5, "parameters": {}}
-            about = {"id": "lab/model", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+            about = {"id": "lab/model", "sha": commit, "siblings": [{"rfilename": name} for name in files]}
             return self.reply(200, json.dumps(about | {"safetensors": size}).encode())
         if "/gated" in path:
             return self.reply(401, X_Error_Code="GatedRepo")
@@ -44,7 +48,7 @@ class Hub(BaseHTTPRequestHandler):
         cut = self.server.cut and path.endswith(".safetensors")
         if cut and self.headers["Range"]:
             return self.reply(404)
-        self.reply(200, data, len(data) // 2 if cut else None, ETag=etag, X_Repo_Commit=COMMIT)
+        self.reply(200, data, len(data) // 2 if cut else None, ETag=etag, X_Repo_Commit=commit)
 
     do_HEAD = do_GET
 
@@ -53,7 +57,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(tiny_folder):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files = {path.name: path.read_bytes() for path in tiny_folder().iterdir()}
-        server.asked, server.cut = [], False
+        server.asked, server.cut, server.commit = [], False, COMMIT
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -87,6 +91,29 @@ def test_a_model_that_is_gated_missing_or_too_large_says_what_to_do_and_stops_no
     run_with(hub, tmp_path, "run", lens("open"), "--force")
     assert hub.asked == [], "a compute node may be offline"
     assert "Does not fit: lab/huge needs about" in run_with(hub, tmp_path, "estimate").stdout
+
+
+def test_a_pickle_fails_at_the_fetch_and_is_fetched_once_it_is_allowed(hub, tmp_path):
+    torch.save(load(hub.files.pop("model.safetensors")), pickled := io.BytesIO())
+    hub.files["pytorch_model.bin"] = pickled.getvalue()
+    (tmp_path / "config.yaml").write_text("models: [lab/open]")
+    done = run_with(hub, tmp_path, "run", manifest("open"), check=False)
+    assert done.returncode and "set `allow_pickle`" in done.stdout
+    run_with(hub, tmp_path, "run", manifest("open"), "--config", "compute={allow_pickle: true}")
+    assert list((tmp_path / "hf").rglob("pytorch_model.bin"))
+
+
+def test_a_branch_that_moves_is_followed_only_when_the_manifest_is_deleted(hub, tmp_path):
+    def fetched(*options):
+        run_with(hub, tmp_path, "run", manifest("open"), *options)
+        return json.loads((tmp_path / manifest("open")).read_text())["revision"]
+
+    (tmp_path / "config.yaml").write_text("models: [lab/open]")
+    assert fetched() == COMMIT
+    hub.commit = "1" * 40
+    assert fetched("--force") == COMMIT
+    (tmp_path / manifest("open")).unlink()
+    assert fetched() == hub.commit
 
 
 def test_a_cut_off_download_leaves_no_result_and_the_same_command_finishes_it(hub, tmp_path):

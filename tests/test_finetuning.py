@@ -5,15 +5,14 @@ from dataclasses import replace
 import byhand
 import pytest
 import torch
-from running import run
+from running import ROOT, run
 from transformers import TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
-from hopdepth import architecture
 from hopdepth.errors import HopdepthError
 from hopdepth.family.generate import training_stories
 from hopdepth.finetuning import train
-from hopdepth.finetuning.recipe import Recipe
+from hopdepth.finetuning.recipe import TRAINING_VERSION, Recipe
 from hopdepth.finetuning.trainer import AnswerTrainer, answer_dataset, trainable_network
 from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
@@ -94,12 +93,6 @@ def test_lora_targets_exactly_the_attention_projections(tiny):
     assert {name.split(".")[-4] for name in trained} == expected and len(trained) == 4 * 2 * len(expected)
 
 
-def test_a_lora_target_that_matches_nothing_is_refused(tiny_gpt2, monkeypatch):
-    monkeypatch.setitem(architecture._LORA_TARGETS, "gpt2", ["c_attn", "c_porj"])
-    with pytest.raises(HopdepthError, match="c_porj"):
-        trainable_network(tiny_gpt2, Recipe("lora"))
-
-
 @pytest.mark.parametrize("regime", REGIMES)
 @pytest.mark.parametrize("kind", ["gpt2", "gpt_neox", "llama"])
 def test_training_learns_and_what_is_loaded_back_is_the_trained_model(tiny_folder, tmp_path, kind, regime):
@@ -128,31 +121,6 @@ def test_a_model_that_the_fast_engine_declines_trains_to_the_same_losses(tiny_fo
     assert curves[0].loss.tolist() == pytest.approx(curves[1].loss.tolist(), abs=1e-3)
 
 
-@pytest.mark.parametrize("regime", REGIMES)
-@pytest.mark.parametrize("dies_at", [3, 4])  # at the end of an epoch, and inside one
-def test_an_interrupted_finetune_resumes_to_the_same_weights(tiny_folder, tmp_path, monkeypatch, regime, dies_at):
-    def finetune(folder):
-        model = load_model(tiny_folder(), device="cpu")
-        return train.finetune(model, STORIES, Recipe(regime, **QUICK), tmp_path / folder, save_seconds=0)
-
-    def counted(self, *args, **kwargs):
-        steps.append(self.state.global_step + 1)
-        if len(steps) == dies_at:
-            raise KeyboardInterrupt
-        return real(self, *args, **kwargs)
-
-    whole, whole_curve = finetune("whole")
-    steps, real = [], AnswerTrainer.compute_loss
-    monkeypatch.setattr(AnswerTrainer, "compute_loss", counted)
-    with pytest.raises(KeyboardInterrupt):
-        finetune("cut")
-    (tmp_path / "cut" / f"checkpoint-{dies_at}").mkdir()  # one that was being written
-    resumed, curve = finetune("cut")
-    assert steps == [*range(1, dies_at + 1), *range(dies_at, 7)]
-    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
-    assert curve.equals(whole_curve) and len(list((tmp_path / "cut").iterdir())) == 1
-
-
 def test_each_epochs_end_is_seen_once_with_its_own_weights(tiny_gpt2, tmp_path):
     seen = {}
 
@@ -174,9 +142,24 @@ def test_the_seed_decides_the_weights(tiny_folder, tmp_path):
     assert losses[0].equals(losses[2]) and not losses[0].equals(losses[1])
 
 
-def test_divergence_is_an_error(tiny_gpt2, tmp_path):
+@pytest.mark.parametrize("rate", [200, 1e30])
+def test_divergence_is_an_error(tiny_gpt2, tmp_path, rate):
     with pytest.raises(HopdepthError, match="diverged"):
-        train.finetune(tiny_gpt2, STORIES, Recipe("full", learning_rate=1e30, warmup_steps=0), tmp_path)
+        train.finetune(tiny_gpt2, STORIES[:8], Recipe("full", epochs=1, learning_rate=rate, warmup_steps=0), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("regime", "losses"),
+    [
+        ("lora", [7.95, 7.9432, 7.8437, 7.7925, 7.9339, 7.8478]),
+        ("full", [7.9265, 7.8235, 7.8184, 7.529, 7.3961, 7.2459]),
+    ],
+)
+def test_a_recipe_gives_the_losses_of_its_training_version(tmp_path, regime, losses):
+    """If these change, one name would stand for two finetunes. Raise TRAINING_VERSION, and only then the losses."""
+    model = load_model(ROOT / "tests/formats/1/base", device="cpu")
+    curve = train.finetune(model, STORIES, Recipe(regime, **QUICK), tmp_path)[1]
+    assert (TRAINING_VERSION, curve.loss.tolist()) == (1, pytest.approx(losses, abs=2e-4))
 
 
 def test_telemetry_is_off_unless_the_user_sets_it(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from tokenizers.processors import TemplateProcessing
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, LlamaForCausalLM
 
 from hopdepth.catalogue import catalogue, hub_reference
 from hopdepth.engine import packed
@@ -54,9 +54,23 @@ def test_capped_logits_are_capped_in_the_lens_too(tiny_folder):
     assert logit_lens(model, [story]).p_answer.iloc[-1] == pytest.approx(float(expected), rel=1e-4)
 
 
-def test_a_head_that_does_more_than_the_lens_is_refused_by_name(tiny_folder):
-    folder = tiny_folder("granite", logits_scaling=4.0)
-    with pytest.raises(HopdepthError, match=f"{folder.name} cannot be analysed.*do not give its logits"):
+def test_a_head_that_does_more_than_the_lens_is_refused_by_name(tiny_folder, monkeypatch):
+    def bent(self, *args, **kwargs):
+        output = forward(self, *args, **kwargs)
+        output.logits = output.logits.relu()
+        return output
+
+    forward = LlamaForCausalLM.forward
+    monkeypatch.setattr(LlamaForCausalLM, "forward", bent)
+    with pytest.raises(HopdepthError, match=f"{tiny_folder('llama').name} cannot be analysed.*after its head"):
+        load_model(tiny_folder("llama"))
+
+
+def test_weights_that_would_not_be_used_are_refused(tiny_folder, tmp_path):
+    folder = shutil.copytree(tiny_folder("llama"), tmp_path / "m")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 3}))
+    with pytest.raises(HopdepthError, match="9 weights that would not be used"):
         load_model(folder)
 
 
@@ -122,6 +136,7 @@ def test_a_bos_shifts_both_runs_and_an_added_eos_is_dropped(tiny_folder):
     backend.post_processor = TemplateProcessing(single=f"{end} $A {end}", special_tokens=[(end, 0)])
     assert encode_prompts(model, ["Amy is Paul's"]) == [[0, *bare]]
     backend.post_processor = TemplateProcessing(single=f"{end} $A", special_tokens=[(end, 0)])
+    assert encode_prompts(model, [f"{end}Amy is Paul's"]) == [[0, *bare]], "as a chat template writes it"
     source, target, replaced = byhand.flipping_pair(model)
     grid = patch(model, source, target, engine="nnsight")
     assert grid[(grid.layer == 0) & (grid.recovery > 0.5)].position.tolist() == [replaced]
@@ -130,6 +145,11 @@ def test_a_bos_shifts_both_runs_and_an_added_eos_is_dropped(tiny_folder):
 def test_a_curly_apostrophe_is_straightened_aloud(tiny_gpt2, caplog):
     assert encode_prompts(tiny_gpt2, ["Paul\N{RIGHT SINGLE QUOTATION MARK}s"]) == encode_prompts(tiny_gpt2, ["Paul's"])
     assert "curly apostrophe" in caplog.text
+
+
+def test_half_of_a_character_is_refused(tiny_gpt2):
+    with pytest.raises(HopdepthError, match="lone surrogate"):
+        logit_lens(tiny_gpt2, [Story("s", "Amy \ud83d is", "son", 2)])
 
 
 def test_a_prompt_longer_than_the_context_is_refused(tiny_gpt2):
@@ -174,7 +194,7 @@ def test_architectures_outside_the_paper_give_what_eager_transformers_gives(tiny
         device=model.device,
     )
     stories = generate_stories([2, 5], 2, seed=0)
-    assert model.fast_length == fast_length and not model.absent_lora_targets
+    assert model.fast_length == fast_length
     byhand.assert_lens_is_right(eager, stories, logit_lens(model, stories), 1e-5)
     source, target, replaced = byhand.flipping_pair(eager)
     found = patch(model, source, target, [replaced + 1]).logit_diff[2]

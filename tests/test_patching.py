@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch import nn
 
 from hopdepth.engine.packed import PackedPass
 from hopdepth.errors import HopdepthError
@@ -47,12 +48,15 @@ def test_an_inner_cell_equals_a_hook_on_a_plain_forward_pass(tiny, engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_patching_twice_gives_the_same_and_leaves_the_model_as_it_was(tiny_gpt2, engine):
+def test_patching_twice_gives_the_same_and_leaves_the_model_as_it_was(tiny_gpt2, monkeypatch, engine):
     source, target, replaced = byhand.flipping_pair(tiny_gpt2)
     before = byhand.final_logits(tiny_gpt2, target)
     tiny_gpt2.network.requires_grad_(True)
-    tracked = []
-    tiny_gpt2.blocks[0].register_forward_hook(lambda *_: tracked.append(torch.is_grad_enabled()))
+    tracked, norm = [], nn.functional.layer_norm
+    # Not a hook, which would send the fast engine's work to nnsight.
+    monkeypatch.setattr(
+        nn.functional, "layer_norm", lambda *args: tracked.append(torch.is_grad_enabled()) or norm(*args)
+    )
     first, second = (patch(tiny_gpt2, source, target, [replaced], engine=engine) for _ in range(2))
     assert first.equals(second) and tracked and not any(tracked)
     assert torch.equal(byhand.final_logits(tiny_gpt2, target), before)
@@ -126,7 +130,7 @@ def test_prompts_must_differ_in_exactly_one_token(tiny_gpt2, target):
         patch(tiny_gpt2, "Amy is Paul's", target)
 
 
-@pytest.mark.parametrize("positions", [[-1], [99], [], [1.5]])
+@pytest.mark.parametrize("positions", [[-1], [99], [], [1.5], 3])
 def test_positions_must_be_in_the_prompt(tiny_gpt2, positions):
     with pytest.raises(HopdepthError, match="positions"):
         patch(tiny_gpt2, "Amy is Paul's", "Amy is Mark's", positions)

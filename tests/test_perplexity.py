@@ -3,6 +3,7 @@ import math
 import byhand
 import pytest
 import torch
+from tokenizers.processors import TemplateProcessing
 
 from hopdepth.errors import HopdepthError
 from hopdepth.perplexity import split_windows, text_perplexity, windows
@@ -22,6 +23,18 @@ def test_the_loss_is_summed_over_tokens_and_not_averaged_over_windows(tiny_gpt2)
     for index in range(1, len(ids)):
         start = next(start for start in range(0, len(ids), 6) if index < start + 16)
         losses.append(-torch.log_softmax(tiny_gpt2.network(ids[None, start:index]).logits[0, -1], -1)[ids[index]])
+    expected = math.exp(sum(losses) / len(losses))
+    assert text_perplexity(tiny_gpt2, TEXT, window=16, stride=6) == pytest.approx(expected, rel=1e-5)
+
+
+def test_every_window_begins_with_the_bos_if_the_tokenizer_adds_one(tiny_gpt2):
+    ids, end = byhand.ids(tiny_gpt2, TEXT)[0].tolist(), tiny_gpt2.tokenizer.eos_token
+    processor = TemplateProcessing(single=f"{end} $A", special_tokens=[(end, 0)])
+    tiny_gpt2.tokenizer.backend_tokenizer.post_processor, losses = processor, []
+    for index, token in enumerate(ids):
+        start = next(start for start in range(0, len(ids), 6) if index < start + 15)
+        logits = tiny_gpt2.network(torch.tensor([[0, *ids[start:index]]])).logits
+        losses.append(-logits[0, -1].log_softmax(-1)[token])
     expected = math.exp(sum(losses) / len(losses))
     assert text_perplexity(tiny_gpt2, TEXT, window=16, stride=6) == pytest.approx(expected, rel=1e-5)
 

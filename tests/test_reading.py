@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from hopdepth import text
 from hopdepth.corpus import read_corpus
+from hopdepth.depth.samples import about_pairs
 from hopdepth.errors import HopdepthError
 from hopdepth.reading.task_files import read_task
 from hopdepth.stories import Story, generate_stories, read_stories
@@ -97,7 +98,7 @@ def test_the_encoding_and_header_row_are_named(tmp_path, caplog):
         (b"PAR1 cut short", "damaged Parquet"),
         ('{"prompt": "A", "answer": "a", "hops": 1}\n{', "line 2: not JSON"),
         ('{"prompt": "A", "answer": "a", "answer": "b", "hops": 1}', "line 1: `answer` is given twice"),
-        ('{"prompt": "A", "answer": true, "hops": 1}', "line 1: `answer` must be text or a number"),
+        ('{"prompt": "A", "answer": [1], "hops": 1}', "line 1: `answer` must be text or a number"),
         ('{"prompt": "A", "answer": "a", "hops": 1, "format_version": 9}', "line 1 has format version 9"),
         (CLUTRR.format("target", "3", "4"), "line 2: `target` is 3, and no `target_text`"),
     ],
@@ -105,6 +106,45 @@ def test_the_encoding_and_header_row_are_named(tmp_path, caplog):
 def test_what_is_broken_or_ambiguous_is_refused_with_file_row_and_cause(tmp_path, content, message):
     with pytest.raises(HopdepthError, match=f"task.csv.*{message}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("given", "read_as"),
+    [([True, False], ["true", "false"]), ([1.0, 2.5], ["1.0", "2.5"]), ([1.0, 2], ["1", "2"])],
+)
+def test_answers_that_json_holds_as_truth_values_or_numbers(tmp_path, given, read_as):
+    rows = [json.dumps({"prompt": f"P{n}", "answer": answer, "hops": 1}) for n, answer in enumerate(given)]
+    assert [story.answer for story in read(tmp_path, "\n".join(rows))] == read_as
+
+
+@pytest.mark.parametrize("prompts", [['"Hi," said Al. Al is', "B is", "C is"], ['"Hi there', 'B is 5"', "C is"]])
+def test_a_quote_in_a_tab_separated_file_merges_no_rows(tmp_path, prompts):
+    content = "prompt\tanswer\thops\n" + "".join(f"{prompt}\ta{n}\t1\n" for n, prompt in enumerate(prompts))
+    assert [story.prompt for story in read(tmp_path, content)] == prompts
+
+
+def test_a_stray_quote_between_commas_is_refused(tmp_path):
+    with pytest.raises(HopdepthError, match="line 2: a quote opens a cell that runs on"):
+        read(tmp_path, 'prompt,answer,hops\n"Hi there,a,1\nB is 5",b,2\n')
+
+
+def test_two_answers_to_one_prompt_and_columns_that_look_misspelt_are_questioned(tmp_path, caplog):
+    read(tmp_path, "prompt,answer,hops,clusters,set,source\nA,a,1,k,test,x\nA,b,1,k,test,x\n")
+    for doubt in ("story-1 has 'a' and story-2 has 'b'", "If you mean `cluster`", "If you mean `split`"):
+        assert doubt in caplog.text
+    assert "`source`" not in caplog.text
+
+
+def test_many_candidates_are_stored_once(tmp_path):
+    stories = read(tmp_path, delimited([HEADER, *([f"P{n}", f"a{n}", 1] for n in range(500))]))
+    write_records(path := tmp_path / "stored.jsonl", stories)
+    assert path.stat().st_size < 200 * 500 and load_stories(path) == read_stories(path) == stories
+
+
+def test_pairs_keep_the_users_clusters(tmp_path):
+    rows = [[f"P{n}", "ab"[n % 2], 1, f"Q{n}", n % 3] for n in range(12)]
+    (path := tmp_path / "t.csv").write_text(delimited([[*HEADER, "counterfactual", "cluster"], *rows]))
+    assert about_pairs(read_task(path, None, None, 0, seed=0).pairs).cluster.tolist() == list("012" * 4)
 
 
 def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch):

@@ -82,8 +82,7 @@ def test_a_changed_setting(moved, checkout, config, jobs):
         ("src/hopdepth/patching/curves.py", {"patching": 4, "figure": 11, **VERDICTS}),
         ("src/hopdepth/attention.py", {"examples": 3, "figure": 6}),
         ("workflow/scripts/run_perplexity.py", {"perplexity": 3, "table2": 1, "observations": 1}),
-        ("src/hopdepth/finetuning/trainer.py", {"finetune": 2, **OF_FINETUNES, "figure": 17, "table2": 1, **VERDICTS}),
-        ("src/hopdepth/engine/pack.py", {"finetune": 2, **ANALYSES, "figure": 25, "table2": 1, **VERDICTS}),
+        ("src/hopdepth/engine/pack.py", {**ANALYSES, "figure": 25, "table2": 1, **VERDICTS}),
         ("src/hopdepth/depth/slope.py", {"figure": 5, **VERDICTS}),
         ("src/hopdepth/audit/solver.py", {"audit": 2, "audit_table": 1, "figure": 6, **VERDICTS}),
         ("src/hopdepth/data/sample.txt", {"corpus": 1, "perplexity": 3, "table2": 1, "observations": 1}),
@@ -94,9 +93,16 @@ def test_changed_code_or_data(moved, checkout, path, jobs):
     assert scheduled(moved, checkout) == jobs | ALWAYS
 
 
-def test_a_changed_pin_reruns_what_uses_that_environment(moved, checkout):
+def test_a_new_seaborn_redraws_the_figures_and_nothing_else(moved, checkout):
     edit(checkout / "envs/tables.yaml", "seaborn==", "seaborn==0")
-    assert scheduled(moved, checkout)["figure"] == 27
+    assert scheduled(moved, checkout) == {"figure": 27} | ALWAYS
+
+
+def test_only_a_new_training_version_retrains(moved, checkout):
+    edit(checkout / "src/hopdepth/finetuning/trainer.py", "Shorten them", "Cut them")
+    assert scheduled(moved, checkout) == {}
+    edit(checkout / "src/hopdepth/finetuning/recipe.py", "TRAINING_VERSION = 1", "TRAINING_VERSION = 2")
+    assert scheduled(moved, checkout)["finetune"] == 2
 
 
 def test_a_move_a_reinstall_a_touch_a_comment_or_a_resource_setting_reruns_nothing(moved, checkout):

@@ -8,6 +8,7 @@ from running import ROOT, hopdepth, run
 from hopdepth.errors import HopdepthError
 from hopdepth.study.estimate import job_counts
 from hopdepth.study.plan import Study
+from hopdepth.study.questions import observation_plans
 from hopdepth.study.settings import read_overrides, read_yaml, schema, validated
 from hopdepth.study.summaries import figure_specs
 
@@ -95,6 +96,12 @@ def test_the_smaller_presets_plan_every_kind_of_figure(name):
         *("stories", "lens_by_model", "lens_by_hops", "recovery", "patching_grid"),
         *("lens_grid", "attention", "residual", "training", "audit", "forest", "depth_by_hops"),
     }
+
+
+def test_the_order_of_training_sets_and_seeds_changes_no_observation():
+    orders = [{"train_on": ["matched", "clutrr"][::step], "seeds": [0, 1][::step]} for step in (1, -1)]
+    first, second = (observation_plans(Study({"finetune": order})) for order in orders)
+    assert first == second and "clutrr" in first[0]["full"]["lens"]
 
 
 def test_figures_say_when_they_are_smaller_than_the_papers():

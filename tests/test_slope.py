@@ -1,5 +1,7 @@
 """Does the instrument work? Simulations with a planted answer, and a transformer built to have one."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,6 +70,33 @@ def test_a_changing_mix_of_groups_makes_no_slope_within_them():
     table = pd.DataFrame({"story_id": range(210), "hops": hops, "depth": 4.0 * inner, "kind": inner.astype(str)})
     assert depth_slope(table, seed=0).low > 0
     assert depth_slope(table, seed=0, beside=["kind"]).slope == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e12])
+def test_a_covariates_unit_changes_nothing(unit):
+    rng = np.random.default_rng(0)
+    table = simulated(rng, 0).assign(length=lambda t: t.hops + rng.normal(size=len(t)), size=rng.normal(size=180))
+    table["depth"] += table.length
+    expected = np.linalg.lstsq(table[["hops", "length", "size"]].assign(one=1), table.depth)[0][0]
+    usual, found = (
+        depth_slope(table.assign(size=table["size"] * u), seed=0, beside=["length", "size"]) for u in (1, unit)
+    )
+    assert (found.slope, found.low) == pytest.approx((expected, usual.low))
+
+
+def test_many_groups_take_memory_in_proportion_to_the_rows():
+    table = simulated(np.random.default_rng(0), 0.4, per_hop=300).assign(group=lambda t: (t.story_id % 200).astype(str))
+    tracemalloc.start()
+    found = depth_slope(table, seed=0, beside=["group"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    columns = pd.get_dummies(table[["hops", "group"]], dtype=float)
+    assert found.slope == pytest.approx(np.linalg.lstsq(columns, table.depth)[0][0]) and peak < 100e6
+
+
+def test_a_negative_seed_is_refused():
+    with pytest.raises(HopdepthError, match="seed must be a whole number of 0 or more"):
+        depth_slope(simulated(np.random.default_rng(0), 0), seed=-1)
 
 
 def test_seeds_that_disagree_widen_the_interval():

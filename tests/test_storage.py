@@ -63,3 +63,7 @@ def test_an_analysis_goes_on_from_its_last_chunk(tmp_path):
         resumable(tmp_path, [[1, 2], [3, 4], [5]], compute, "items")
     items, sums = resumable(tmp_path, [[1, 2], [3, 4], [5]], compute, "items")
     assert computed == [1, 3, 3, 5] and items.x.tolist() == [1, 2, 3, 4, 5] and sums["sum"].tolist() == [3, 7, 5]
+
+    (tmp_path / "chunk-0/1.parquet").unlink()
+    (tmp_path / "chunk-2/0.parquet").write_bytes(b"PAR1")
+    assert resumable(tmp_path, [[1, 2], [3, 4], [5]], compute, "items")[1].equals(sums) and computed[4:] == [1, 5]

@@ -7,14 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from hopdepth.errors import HopdepthError
+from hopdepth.foreign import is_altered
+from hopdepth.readout import find_readout
+from hopdepth.structure import Unfit, find_blocks, lora_layers, trace
+from hopdepth.tokens import stated_context
 
-# GPT-2 and Pythia follow the paper's Appendix A; the others take all of their attention projections.
-_LORA_TARGETS = {
-    "gpt2": ["c_attn"],
-    "gpt_neox": ["query_key_value", "dense"],
-    "phi": ["q_proj", "k_proj", "v_proj", "dense"],
-    "phi3": ["qkv_proj", "o_proj"],
-}
 # For feed-forward parts in which a linear layer's output goes to the activation and nowhere else.
 FEEDS_ACTIVATION = {
     "GPT2MLP": ("c_fc", "act"),
@@ -23,6 +20,7 @@ FEEDS_ACTIVATION = {
 }
 # Past any of these lengths, attention or rotary angles depend on more than a token's place in its prompt.
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size", "original_max_position_embeddings")
+_USUAL_CONTEXT = 2048
 
 
 @dataclass
@@ -38,21 +36,21 @@ class Model:
     declined: str | None = None  # and why
 
     def __post_init__(self) -> None:
-        parts = dict(self.network.base_model.named_modules())
-        stacks = [
-            name
-            for name, part in parts.items()
-            if isinstance(part, nn.ModuleList) and len(part) == getattr(self.config, "num_hidden_layers", -1)
-        ]
-        if not stacks:
-            raise HopdepthError(f"{self.name} cannot be analysed: it has no list of transformer blocks.")
-        self.blocks: Any = parts[stacks[0]]
-        trunk = parts[stacks[0].rpartition(".")[0]]
-        norms = [part for part in trunk.children() if "Norm" in type(part).__name__]
-        if not norms:
-            raise HopdepthError(f"{self.name} cannot be analysed: it has no final norm for the lens to use.")
-        self.final_norm: nn.Module = norms[-1]
-        self.head: nn.Linear = self.network.get_output_embeddings()
+        try:
+            seen = trace(self.network)
+        except Exception as error:  # An unknown architecture can fail in any way.
+            raise HopdepthError(f"{self.name} cannot be analysed: its own forward pass fails: {error!r}") from error
+        self.require_finite(seen.logits)
+        try:
+            self.blocks: Any = find_blocks(self.network, seen)
+            self.readout = find_readout(self.network, self.blocks, seen)
+        except Unfit as reason:
+            raise HopdepthError(f"{self.name} cannot be analysed: {reason}.") from None
+        self.head: Any = self.readout.head.module
+        layers = set(lora_layers(self.blocks, seen))
+        paths = [path for path, part in self.network.named_modules() if part in layers]
+        # The paper's Appendix A leaves out GPT-2's output projection.
+        self.lora_targets = [path for path in paths if self.config.model_type != "gpt2" or path.endswith("c_attn")]
 
     @property
     def config(self) -> Any:
@@ -67,8 +65,17 @@ class Model:
         return self.head.weight.device
 
     @property
+    def vocabulary(self) -> int:
+        return len(self.network.get_input_embeddings().weight)
+
+    @property
+    def limit(self) -> int | None:
+        """The most tokens that the model takes, if it says."""
+        return stated_context(self.config, self.tokenizer)
+
+    @property
     def context(self) -> int:
-        return getattr(self.config, "max_position_embeddings", None) or self.tokenizer.model_max_length
+        return self.limit or _USUAL_CONTEXT
 
     @property
     def plain_attention_length(self) -> int:
@@ -76,33 +83,31 @@ class Model:
         stated = vars(self.config) | (getattr(self.config, "rope_parameters", None) or {})
         return min([self.context, *(stated[key] for key in _WINDOWS if stated.get(key))])
 
-    @property
-    def lora_targets(self) -> list[str]:
-        return _LORA_TARGETS.get(self.config.model_type, ["q_proj", "k_proj", "v_proj", "o_proj"])
-
-    @property
-    def absent_lora_targets(self) -> list[str]:
-        """PEFT passes over a target that matches nothing, so long as another one matches."""
-        present = [{name.rpartition(".")[2] for name, _ in block.named_modules()} for block in self.blocks]
-        return [target for target in self.lora_targets if not all(target in names for names in present)]
+    def packs(self, length: int) -> bool:
+        """Whether the fast engine may take prompts of this length."""
+        return length <= self.fast_length and not is_altered(self.network)
 
     def logits(self, states: Tensor) -> Tensor:
         """Read raw residual states through the final norm and the head."""
-        return self._capped(self.head(self.final_norm(states)))
+        return self.readout(states)
 
     def token_logits(self, states: Tensor, tokens: Tensor) -> Tensor:
         """Logits of `tokens[i]` alone for `states[i]`, which spares the rest of the head."""
-        logits = torch.einsum("nd,ntd->nt", self.final_norm(states), self.head.weight[tokens])
-        return self._capped(logits if self.head.bias is None else logits + self.head.bias[tokens])
-
-    def _capped(self, logits: Tensor) -> Tensor:
-        cap = getattr(self.config, "final_logit_softcapping", None)
-        return (torch.tanh(logits / cap) * cap if cap else logits).float()
+        if type(self.head) is not nn.Linear or is_altered(self.head):
+            return self.logits(states).gather(1, tokens)
+        logits = torch.einsum("nd,ntd->nt", self.readout.features(states), self.head.weight[tokens])
+        return self.readout.finished(logits if self.head.bias is None else logits + self.head.bias[tokens])
 
     def require_finite(self, values: Tensor) -> Tensor:
         if not torch.isfinite(values).all():
             raise HopdepthError(
-                f"{self.name} gave values that are not finite, in {self.head.weight.dtype}. "
+                f"{self.name} gave values that are not finite, in {self.network.dtype}. "
                 "Its weights are damaged or its training diverged, or it needs float32."
             )
         return values
+
+    def agree(self, found: Tensor, expected: Tensor) -> bool:
+        """Whether two ways to compute the same vectors differ by no more than rounding."""
+        tolerance = 1e-3 if self.head.weight.dtype == torch.float32 else 5e-2
+        error = (found.float() - expected.float()).norm(dim=-1)
+        return bool((error <= tolerance * expected.float().norm(dim=-1)).all())

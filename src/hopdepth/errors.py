@@ -2,10 +2,17 @@
 
 import difflib
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class HopdepthError(ValueError):
     """Bad input, or a model that cannot be analysed. The message names the cause."""
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise HopdepthError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    return int(value)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

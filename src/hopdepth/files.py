@@ -6,8 +6,8 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from hopdepth.errors import HopdepthError
 
 PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 1
+SEAL = "complete"
 
 
 @contextmanager
@@ -76,7 +77,10 @@ def write_json(path: PathLike, record: dict[str, Any]) -> None:
 
 
 def read_json(path: PathLike) -> dict[str, Any]:
-    record = json.loads(Path(path).read_text(encoding="utf-8"))
+    try:
+        record = dict(json.loads(Path(path).read_text(encoding="utf-8")))
+    except (ValueError, TypeError) as error:
+        raise HopdepthError(f"{path} is cut short or damaged. Delete it, and run the command again.") from error
     require_known_format(record.pop("format_version", FORMAT_VERSION), path)
     return record
 
@@ -91,6 +95,21 @@ def require_known_format(version: object, where: object) -> None:
 def file_digest(path: PathLike) -> str:
     with Path(path).open("rb") as handle:
         return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def files_under(*folders: Path) -> list[Path]:
+    return sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
+
+
+def seal(folder: Path, files: Iterable[Path]) -> None:
+    """Mark a folder as whole, with the digests of the files that it needs."""
+    write_json(folder / SEAL, {os.path.relpath(file, folder): file_digest(file) for file in files})
+
+
+def is_sealed(folder: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return all(file_digest(folder / name) == noted for name, noted in read_json(folder / SEAL).items())
+    return False
 
 
 def digest(value: object) -> str:

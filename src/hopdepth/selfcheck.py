@@ -4,7 +4,8 @@ import logging
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from hopdepth.architecture import Model
 from hopdepth.engine.kernels import fast_kernels
@@ -12,6 +13,7 @@ from hopdepth.engine.pack import add_patches, pack_prompts
 from hopdepth.engine.packed import PackedPass, Unsupported
 from hopdepth.engine.plain import states_and_logits
 from hopdepth.errors import HopdepthError
+from hopdepth.structure import attention_parts
 from hopdepth.tokens import Tokens, encode_texts
 
 log = logging.getLogger(__name__)
@@ -22,17 +24,16 @@ _PROBE = "Anna is Tom's sister. Anna has a son called Carl. Therefore, Carl is T
 def check(model: Model) -> None:
     """Refuse a model whose lens is wrong, and set how long a prompt the fast engine may take."""
     tokens = encode_texts(model, [_PROBE])[0][: min(model.context, 24)]
-    if len(tokens) < 4 or max(tokens) >= model.network.get_input_embeddings().weight.shape[0]:
+    if len(tokens) < 4:
         raise HopdepthError(f"{model.name} has no tokenizer, or one that does not fit its weights.")
     states, logits = states_and_logits(model, tokens)
     model.require_finite(logits)
-    if len(states) != model.layers + 1 or not _close(model, model.logits(states[-1]), logits):
+    if not model.agree(model.logits(states[-1]), logits):
         raise HopdepthError(
             f"{model.name} cannot be analysed: its final norm and head, applied to the last block's output, "
             "do not give its logits, so the logit lens would be wrong."
         )
-    cut = len(tokens) // 2
-    if not _close(model, states_and_logits(model, tokens[:cut])[1], logits[:cut]):
+    if _looks_ahead(model, tokens, states[-1]):
         raise HopdepthError(f"{model.name} cannot be analysed: later tokens change earlier ones' predictions.")
 
     try:
@@ -44,10 +45,32 @@ def check(model: Model) -> None:
         model.fast_length = model.plain_attention_length
 
 
+def _looks_ahead(model: Model, tokens: Tokens, last_states: Tensor) -> bool:
+    """By tests that need no tolerance, since bfloat16 can round a state by more than a leak would move it."""
+    cut = len(tokens) // 2
+    other_ending = tokens[:cut] + tokens[: len(tokens) - cut]
+    if torch.equal(states_and_logits(model, other_ending)[0][-1, :cut], last_states[:cut]):
+        return False
+    # Experts round differently in other company. A gradient that no path carries is exactly zero.
+    shift = torch.zeros_like(last_states, requires_grad=True)
+    with (
+        torch.enable_grad(),
+        model.blocks[0].register_forward_pre_hook(lambda _, args: (args[0] + shift, *args[1:])),
+    ):
+        early = states_and_logits(model, tokens)[0][-1, :cut]
+        return bool(torch.autograd.grad(early.square().sum(), shift)[0][cut:].any())
+
+
 def _prove_fast_engine(model: Model, source: Tokens) -> None:
+    # A short probe might not feel how these mix the prompts of a pack.
+    for block in model.blocks:
+        if not attention_parts(block) or any(isinstance(part, nn.Conv1d) for part in block.modules()):
+            raise Unsupported("its blocks mix tokens by other means than attention")
     position, layer = len(source) // 2, model.layers // 2
     other = next(token for token in source if token != source[position])
     target = [*source[:position], other, *source[position + 1 :]]
+    if not all(map(torch.equal, _block_arguments(model, source), _block_arguments(model, target))):
+        raise Unsupported("its blocks are told the tokens beside the residual stream")
     prompts = [source, target, source[::-1][1:]]
     plain = [states_and_logits(model, tokens)[0] for tokens in prompts]
     expected = [states[-1, -1] for states in plain]
@@ -64,11 +87,9 @@ def _prove_fast_engine(model: Model, source: Tokens) -> None:
 
     with fast_kernels(model.network):
         found = PackedPass(model, pack).final_states()
-    if not _close(model, found, torch.stack(expected)):
+    if not model.agree(found, torch.stack(expected)):
         raise Unsupported("its results differ from a plain forward pass")
 
 
-def _close(model: Model, found: Tensor, expected: Tensor) -> bool:
-    tolerance = 1e-3 if model.head.weight.dtype == torch.float32 else 5e-2
-    error = (found.float() - expected.float()).norm(dim=-1) / expected.float().norm(dim=-1)
-    return bool((error <= tolerance).all())
+def _block_arguments(model: Model, tokens: Tokens) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(PackedPass(model, pack_prompts([tokens])).calls) if isinstance(leaf, Tensor)]

@@ -25,7 +25,7 @@ def skip_blocks(model: Model, stories: Sequence[Story]) -> pd.DataFrame:
     candidates = torch.tensor(list(token_of.values()), device=model.device)
     story, block = np.indices((len(stories), model.layers)).reshape(2, -1)
     lengths = np.fromiter(map(len, prompts), int)
-    engine = _packed if lengths.max() <= model.fast_length else _plain
+    engine = _packed if model.packs(lengths.max()) else _plain
 
     def work(chunk: slice) -> Tensor:
         first, last = story[chunk][[0, -1]]
@@ -68,7 +68,7 @@ def _packed(model: Model, prompts: list[Tokens], prompt: Indices, block: Indices
 
 def _plain(model: Model, prompts: list[Tokens], prompt: Indices, block: Indices) -> Tensor:
     def pass_through(_: object, args: tuple[Tensor, ...], output: Any) -> Any:
-        return (args[0], *output[1:]) if isinstance(output, tuple) else args[0]
+        return (args[0], *output[1:]) if isinstance(output, tuple | list) else args[0]
 
     whole, cases = [states_and_logits(model, tokens)[0][-1, -1] for tokens in prompts], []
     for index, left_out in zip(prompt, block, strict=True):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,8 +33,11 @@ def local_folder(name: str) -> Path | None:
     return folder if name and not find_entry(name) and folder.is_dir() else None
 
 
-def locate(name: str, *, allow_pickle: bool = False) -> list[Source]:
-    """The full weights, then any adapters on top of them. Downloads what is not cached."""
+def locate(name: str, *, allow_pickle: bool = False, commits: Mapping[str, str] | None = None) -> list[Source]:
+    """The full weights, then any adapters on top of them. Downloads what is not cached.
+
+    `commits` holds a Hub id at the commit that its branch stood for earlier.
+    """
     sources: list[Source] = []
     wanted: str | None = name
     while wanted is not None:
@@ -43,12 +47,37 @@ def locate(name: str, *, allow_pickle: bool = False) -> list[Source]:
         if folder := local_folder(wanted):
             sources.insert(0, Source(folder, random_seed=seed))
         else:
-            hub_id, revision = hub_reference(wanted)
-            folder = download_model(hub_id, revision, allow_pickle=allow_pickle, weights=seed is None)
+            try:
+                hub_id, revision = hub_reference(wanted)
+                revision = (commits or {}).get(hub_id, revision)
+                folder = download_model(hub_id, revision, allow_pickle=allow_pickle, weights=seed is None)
+            except HopdepthError as error:
+                if not sources:
+                    raise
+                raise HopdepthError(
+                    f"{sources[0].folder / 'adapter_config.json'} names '{wanted}' in `base_model_name_or_path`, "
+                    "and there is no such folder. If the base model has moved, correct that entry."
+                    + (f" Taken as a Hub id: {error}" if error.__cause__ else "")
+                ) from error
             sources.insert(0, Source(folder, hub_id, folder.name, seed))
         if (wanted := base_of(folder)) and seed is not None:
             raise HopdepthError(f"{name} is an adapter, which has no random twin. Use random:{wanted}.")
+        require_files(name, folder, allow_pickle=allow_pickle, weights=seed is None)
     return sources
+
+
+def require_files(name: str, folder: Path, *, allow_pickle: bool, weights: bool = True) -> None:
+    if not any((folder / config).is_file() for config in ("config.json", "adapter_config.json")):
+        raise HopdepthError(f"{name} is not a model: {folder} has no config.json.")
+    if not weights or any(folder.glob("*.safetensors")):
+        return
+    if not allow_pickle:
+        raise HopdepthError(
+            f"{name} has no weights in safetensors format. If it has them as a pickle (.bin) and you trust "
+            "its source, set `allow_pickle` to true (`compute.allow_pickle` in a config)."
+        )
+    if not any(folder.glob("*.bin")):
+        raise HopdepthError(f"{name} has no weights: {folder} has no .safetensors or .bin file.")
 
 
 def base_of(folder: Path) -> str | None:
@@ -60,7 +89,7 @@ def base_of(folder: Path) -> str | None:
         config = json.loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
         raise HopdepthError(f"{path} is not JSON: {error}") from error
-    if not (base := config.get("base_model_name_or_path")):
+    if not (isinstance(config, dict) and isinstance(base := config.get("base_model_name_or_path"), str) and base):
         raise HopdepthError(f"{path} does not name its base model in `base_model_name_or_path`.")
     on_hub = not local_folder(twin_of(base)[0])
     return f"{base}@{config['revision']}" if config.get("revision") and on_hub else base

@@ -11,6 +11,7 @@ from hopdepth.files import PathLike
 log = logging.getLogger(__name__)
 LARGEST_FILE_MB = 200
 _CURLY = re.compile("[\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _UTF8_SEQUENCE = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}")
 _NOT_TEXT = {b"PK\x03\x04": "a workbook or zip archive", b"\xd0\xcf\x11\xe0": "a workbook", b"\x1f\x8b": "compressed"}
 
@@ -59,6 +60,17 @@ def _encoding(raw: bytes) -> str:
         # Reading the UTF-8 parts of a mixed file as Windows-1252 would garble them without a word.
         return "utf-8" if _UTF8_SEQUENCE.search(raw) else "windows-1252"
     return "utf-8"
+
+
+def require_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise HopdepthError(f"A prompt, answer or corpus must be text, not {value!r:.60}.")
+    if half := _SURROGATE.search(value):
+        raise HopdepthError(
+            f"The text {value[max(0, half.start() - 30) : half.end()]!a} ends in half of a character (a lone "
+            "surrogate), as when an emoji is cut in two. Remove it."
+        )
+    return value
 
 
 def straighten(prompts: list[str]) -> list[str]:

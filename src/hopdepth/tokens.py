@@ -6,10 +6,12 @@ from typing import Any, Protocol
 
 from hopdepth.errors import HopdepthError
 from hopdepth.tasks import Story, candidates_of
-from hopdepth.text import straighten
+from hopdepth.text import require_text, straighten
 
 Tokens = list[int]
 _LEAD_IN = "It is"
+_CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "seq_length", "context_length", "max_target_positions")
+_LONGEST_CONTEXT = 2**24  # a tokenizer that knows of no limit states 10³⁰
 
 
 class Reader(Protocol):
@@ -19,18 +21,35 @@ class Reader(Protocol):
     tokenizer: Any
 
     @property
-    def context(self) -> int: ...
+    def limit(self) -> int | None: ...
+
+    @property
+    def vocabulary(self) -> int: ...
+
+
+def stated_context(config: Any, tokenizer: Any) -> int | None:
+    stated = [*(getattr(config, key, None) for key in _CONTEXT_KEYS), tokenizer.model_max_length]
+    return next((int(n) for n in stated if isinstance(n, int | float) and 1 < n <= _LONGEST_CONTEXT), None)
+
+
+def opening(model: Reader) -> Tokens:
+    """What the tokenizer puts before every text: a BOS, or nothing."""
+    batch = model.tokenizer(_LEAD_IN, return_special_tokens_mask=True)
+    return batch["input_ids"][: len(list(takewhile(bool, batch["special_tokens_mask"])))]
 
 
 def encode_texts(model: Reader, texts: Sequence[str]) -> list[Tokens]:
-    """Token ids, with a BOS if the tokenizer adds one, but never the EOS that some add."""
-    batch = model.tokenizer(list(texts), return_special_tokens_mask=True, verbose=False)
-    encoded = []
-    for ids, added in zip(batch["input_ids"], batch["special_tokens_mask"], strict=True):
-        end = len(ids)
-        while end and added[end - 1]:
-            end -= 1
-        encoded.append(ids[:end])
+    """Token ids, with one BOS if the tokenizer adds one, but never the EOS that some add."""
+    for text in texts:
+        require_text(text)
+    start, vocabulary, encoded = opening(model), model.vocabulary, []
+    for ids in model.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]:
+        encoded.append(ids if ids[: len(start)] == start else start + ids)  # a chat template writes the BOS out
+        if (highest := max(ids, default=0)) >= vocabulary:
+            raise HopdepthError(
+                f"The tokenizer of {model.name} does not fit its weights: they have no embedding for the token "
+                f"{model.tokenizer.decode([highest])!r}."
+            )
     return encoded
 
 
@@ -38,18 +57,20 @@ def encode_prompts(model: Reader, prompts: Sequence[str], candidates: Sequence[s
     """What all `candidates` begin with, such as a space before digits, is added to each prompt."""
     if not prompts:
         raise HopdepthError("There are no prompts to analyse.")
-    start, context = shared_start(model, candidates), model.context
-    encoded = [tokens + start for tokens in encode_texts(model, straighten(list(prompts)))]
+    start, limit = shared_start(model, candidates), model.limit or _LONGEST_CONTEXT
+    encoded = [tokens + start for tokens in encode_texts(model, straighten(list(map(require_text, prompts))))]
     for prompt, tokens in zip(prompts, encoded, strict=True):
-        if not 0 < len(tokens) <= context:
+        if not 0 < len(tokens) <= limit:
             raise HopdepthError(
-                f"The prompt {prompt[:60]!r} has {len(tokens)} tokens; {model.name} takes 1 to {context}."
+                f"The prompt {prompt[:60]!r} has {len(tokens)} tokens; {model.name} takes 1 to {limit}."
             )
     return encoded
 
 
 def continuations(model: Reader, answers: Sequence[str]) -> dict[str, Tokens]:
     """Each answer's tokens after a space."""
+    if isinstance(answers, str):
+        raise HopdepthError(f"The candidate answers must be a list, not the one text {answers!r}.")
     # After a lead-in, because some tokenizers treat a space at the start of a text differently.
     lead_in, *continued = encode_texts(model, [_LEAD_IN, *(f"{_LEAD_IN} {answer}" for answer in answers)])
     for answer, tokens in zip(answers, continued, strict=True):

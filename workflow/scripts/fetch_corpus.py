@@ -3,7 +3,8 @@ from pathlib import Path
 from job import running
 
 from hopdepth.corpus import read_corpus, wikitext2
-from hopdepth.files import write_json
+from hopdepth.errors import HopdepthError
+from hopdepth.files import file_digest, write_json
 from hopdepth.locations import PACKAGE
 
 with running() as job:
@@ -17,4 +18,6 @@ with running() as job:
         )
     else:
         label, text = Path(corpus).name, read_corpus(Path(corpus).expanduser())
+        if file_digest(Path(corpus).expanduser()) != job.settings["content"]:
+            raise HopdepthError(f"{corpus} has changed since the run started. Run the command again.")
     write_json(job.output[0], {"label": label, "text": text})

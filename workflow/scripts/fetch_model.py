@@ -6,12 +6,12 @@ from hopdepth.catalogue import find_entry
 from hopdepth.files import write_json
 from hopdepth.sources import local_folder, locate, twin_of
 from hopdepth.study.fit import require_fit
-from hopdepth.study.manifests import manifest
+from hopdepth.study.manifests import held_commits, manifest, require_unchanged
 from hopdepth.study.naming import Variant
 from hopdepth.study.sizes import size_on_disk, size_on_hub
 from hopdepth.study.work import Size, Work
 
-with running() as job:
+with running() as job, held_commits(job.wildcards.model, job.settings["content"]) as commits:
     name, reference = job.settings["name"], job.settings["reference"]
     original, _ = twin_of(reference)
     size = None
@@ -21,8 +21,9 @@ with running() as job:
         if size and job.compute["check_memory"] and not job.on_cluster:
             require_fit(name, Work("lens", Variant(job.wildcards.model)), size, job.config)
     log.info("Fetching %s", reference)
-    sources = locate(reference, allow_pickle=job.compute["allow_pickle"])
+    sources = locate(reference, allow_pickle=job.compute["allow_pickle"], commits=commits)
     record = manifest(name, sources, job.settings["content"])
+    require_unchanged(record)
     if not size or sources[0].random_seed is None:  # a twin's weights are not downloaded
         size = size_on_disk(sources[0].folder)
     write_json(job.output[0], record | {"size": asdict(size)})

@@ -2,9 +2,14 @@ import logging
 
 from job import running
 
+from hopdepth.errors import HopdepthError
 from hopdepth.reading.task_files import read_task
-from hopdepth.tasks import write_records
+from hopdepth.tasks import records_digest, write_records
 
 with running() as job:
     logging.getLogger("hopdepth").setLevel(logging.ERROR)  # how the file was read has been said at the start
-    write_records(job.output[0], read_task(**job.config["task_reading"]).records(job.wildcards.split))
+    records = read_task(**job.config["task_reading"]).records(job.wildcards.split)
+    if records_digest(records) != job.settings["content"]:
+        files = " or ".join(filter(None, (job.config["task"][key] for key in ("file", "train_file"))))
+        raise HopdepthError(f"{files} has changed since the run started. Run the command again.")
+    write_records(job.output[0], records)

@@ -18,6 +18,7 @@ import bootstrap  # noqa: F401
 
 from hopdepth.errors import HopdepthError
 from hopdepth.files import digest, file_digest, is_full_disk, read_json, remove_leftovers
+from hopdepth.study import ledger
 
 # Snakemake appends its own host's packages to the path, where they would fill in for any that a conda
 # environment lacks.
@@ -57,8 +58,7 @@ class Job:
     @cached_property
     def key(self) -> str:
         """Names everything that the output depends on."""
-        record = self.provenance
-        return digest([record[part] for part in ("settings", "code", "inputs")])
+        return digest([self.provenance[part] for part in ("settings", "code", "inputs")])
 
     @cached_property
     def partial_folder(self) -> Path:
@@ -87,7 +87,10 @@ def running() -> Iterator[Job]:
         with _alone(digest(job.output[0])):
             for output in job.output:
                 remove_leftovers(Path(output))
+            # The check of a task only sets the order of jobs.
+            inputs = ledger.digests([path for path in job.input if path != job.input.get("check")])
             yield job
+            ledger.enter(job.output, [job.settings, job.code], inputs)
             if job.wildcards.get("variant"):
                 shutil.rmtree(job.partial_folder, ignore_errors=True)
     except Exception as error:

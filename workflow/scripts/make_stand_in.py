@@ -7,7 +7,7 @@ import transformers
 
 from hopdepth.files import atomic, write_json
 from hopdepth.sources import Source
-from hopdepth.study.manifests import manifest
+from hopdepth.study.manifests import manifest, model_digest
 from hopdepth.tiny import save_tiny_model
 
 with running() as job:
@@ -15,4 +15,5 @@ with running() as job:
     name, architecture, layers = (job.settings[key] for key in ("name", "architecture", "layers"))
     with atomic(job.output.folder) as scratch:
         save_tiny_model(scratch, architecture, layers=layers, seed=zlib.crc32(name.encode()))
-    write_json(job.output.manifest, manifest(name, [Source(Path(job.output.folder))], f"stand-in-{job.key}"))
+    folder = Path(job.output.folder)
+    write_json(job.output.manifest, manifest(name, [Source(folder)], f"stand-in-{model_digest(folder)}"))

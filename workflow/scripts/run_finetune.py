@@ -1,41 +1,58 @@
+import shutil
 from pathlib import Path
 from typing import Any
 
-from job import log, running
+from job import Job, log, running
 
-from model_job import load
-
-from hopdepth.files import atomic, digest, file_digest, remove_leftovers, write_json
+from hopdepth.errors import HopdepthError
+from hopdepth.files import atomic, remove_leftovers
 from hopdepth.finetuning.recipe import Recipe
-from hopdepth.finetuning.train import finetune, save
-from hopdepth.study.checkpoints import CURVE, RECORD, epoch_folder, link_folder, publish
+from hopdepth.study.checkpoints import CURVE, KEPT, Finetune, epoch_folder, free_folder, link_folder, publish
 from hopdepth.study.manifests import as_base
-from hopdepth.tables import write_table
-from hopdepth.tasks import load_stories
+from hopdepth.tables import read_table, write_table
+
+_WORSE_THAN_GUESSING = 14  # the loss of an even guess among a million tokens
+
+
+def train(job: Job, wanted: Finetune, kept: Path) -> None:
+    # These take seconds to import, and most runs find their finetune trained.
+    from model_job import load
+
+    from hopdepth.finetuning.train import finetune, save
+
+    model, (base, revision) = load(job), as_base(wanted.manifest)
+    partial = Path("results/partial/finetune", job.wildcards.variant, wanted.name)
+    earlier = {epoch: partial / epoch_folder(epoch) for epoch in wanted.keep_epochs}
+
+    def keep(epoch: int, network: Any) -> None:
+        if epoch in earlier:
+            with atomic(earlier[epoch]) as scratch:
+                save(network, model, scratch, base=base, base_revision=revision)
+
+    recipe, seconds = Recipe(**wanted.recipe), job.compute["checkpoint_seconds"]
+    network, curve = finetune(model, wanted.stories, recipe, partial, save_seconds=seconds, after_epoch=keep)
+    provenance = job.provenance | {"code": job.config["training_code"]}
+    remove_leftovers(kept)
+    with atomic(kept) as scratch:
+        save(network, model, scratch, base=base, base_revision=revision)
+        for folder in earlier.values():
+            link_folder(folder, scratch / folder.name)
+        write_table(scratch / CURVE, curve, provenance)
+        wanted.write_record(scratch, provenance)
+    shutil.rmtree(partial, ignore_errors=True)
+
 
 with running() as job:
-    kept = Path("results/checkpoints", job.wildcards.variant, job.key)
-    if kept.is_dir():
+    wanted = Finetune.of(job.input.manifest, job.input.stories, job.settings)
+    if kept := wanted.find(job.wildcards.variant):
         log.info("Already trained: %s", kept)
+        losses = read_table(kept / CURVE).loss
+        if losses.iloc[-1] > max(2 * losses.iloc[0], _WORSE_THAN_GUESSING):
+            raise HopdepthError(
+                f"{kept} diverged: its last loss is {losses.iloc[-1]:.3g}. Lower finetune.learning_rate."
+            )
     else:
-        remove_leftovers(kept)
-        model, provenance = load(job), job.provenance
-        stories, recipe = load_stories(job.input.stories), Recipe(**job.settings["recipe"])
-        base, revision = as_base(provenance["model"])
-        earlier = {epoch: job.partial_folder / epoch_folder(epoch) for epoch in job.settings["keep_epochs"]}
-
-        def keep(epoch: int, network: Any) -> None:
-            if epoch in earlier and not earlier[epoch].is_dir():
-                with atomic(earlier[epoch]) as scratch:
-                    save(network, model, scratch, base=base, base_revision=revision)
-
-        seconds = job.compute["checkpoint_seconds"]
-        network, curve = finetune(model, stories, recipe, job.partial_folder, save_seconds=seconds, after_epoch=keep)
-        with atomic(kept) as scratch:
-            save(network, model, scratch, base=base, base_revision=revision)
-            for folder in earlier.values():
-                link_folder(folder, scratch / folder.name)
-            write_table(scratch / CURVE, curve, provenance)
-            weights = digest([file_digest(path) for path in sorted(scratch.glob("*.safetensors"))] + [job.key])
-            write_json(scratch / RECORD, {"base": provenance["model"]["identity"], "weights": weights, **provenance})
+        if (damaged := KEPT / job.wildcards.variant / wanted.name).exists():
+            log.warning("Files in %s are missing or damaged, so it is trained again.", damaged)
+        train(job, wanted, kept := free_folder(job.wildcards.variant, wanted.name))
     publish(kept, Path(job.output[0]))

@@ -1,20 +1,21 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from job import running
+from job import log, running
 
-import numpy as np
 import pandas as pd
 from model_job import load, write
 
 from hopdepth.files import read_json
-from hopdepth.perplexity import Window, split_windows, window_loss, windows
+from hopdepth.perplexity import Window, perplexity, split_windows, window_loss, windows
 from hopdepth.study.resume import batches, resumable
 from hopdepth.tokens import encode_texts
 
 with running() as job:
     model, corpus = load(job), read_json(job.input.corpus)
     window = job.settings["window"] or model.context
+    if not (job.settings["window"] or model.limit):
+        log.warning("%s states no context length, so the window is %d (perplexity.window).", model.name, window)
     stride = job.settings["stride"] or window // 2
     (tokens,) = encode_texts(model, [corpus["text"]])
 
@@ -27,12 +28,12 @@ with running() as job:
 
     label, length, limit, loss = corpus["label"], len(tokens), job.settings["stop_above"], 0.0
     spans, tenth = list(windows(model, length, window, stride)), length // 10
-    if limit and tenth >= 2:
+    if limit and tenth > spans[0][1]:
         first, spans = split_windows(spans, tenth)
         loss = summed(first, job.partial_folder / "first-tenth")
-        if loss / (tenth - 1) > np.log(limit):
+        if perplexity(model, loss, tenth) > limit:
             label, length, spans = f"{label}, first tenth", tenth, []
     if spans:
         loss += summed(spans, job.partial_folder)
     row = {"corpus": label, "text_tokens": length, "window": window, "stride": stride}
-    write(job, [pd.DataFrame([{"text_perplexity": np.exp(loss / (length - 1)), **row}])])
+    write(job, [pd.DataFrame([{"text_perplexity": perplexity(model, loss, length), **row}])])

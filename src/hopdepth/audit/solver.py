@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import product
+from dataclasses import replace
+from itertools import islice, product, takewhile
 
-from hopdepth.audit.facts import Puzzle
+from scipy.cluster.hierarchy import DisjointSet
+
+from hopdepth.audit.facts import Fact, Puzzle
 from hopdepth.audit.world import BORN, WED, Contradiction, Node, World
 from hopdepth.family.relations import FEMALE, GENDER, INVERSE, MALE, RELATION
 
@@ -17,6 +20,30 @@ Claim = tuple[Node, Node, str]  # (A, B, relation), with B never of a younger ge
 def judge(puzzle: Puzzle, answer: str) -> str:
     if answer not in RELATION:
         return "unchecked"
+    # People whom no sentence links to the question can only make the story impossible.
+    main, *apart = _parts(puzzle)
+    label = _judge(main, answer)
+    for part in apart:
+        found = list(islice(takewhile(lambda world: not world, _worlds(part)), _MOST_STEPS))
+        if len(found) == _MOST_STEPS:
+            label = label if label == "contradictory" else "unchecked"
+        elif not any(_worlds(part)):
+            return "contradictory"
+    return label
+
+
+def _parts(puzzle: Puzzle) -> list[Puzzle]:
+    """Groups of sentences that share no person. The first has the two people who are asked about."""
+    linked = DisjointSet(puzzle.people | {puzzle.first, puzzle.last})
+    for first, second, *_ in [(puzzle.first, puzzle.last), *puzzle.facts]:
+        linked.merge(first, second)
+    parts: dict[str, list[Fact]] = {linked[puzzle.first]: []}
+    for fact in puzzle.facts:
+        parts.setdefault(linked[fact[0]], []).append(fact)
+    return [replace(puzzle, facts=tuple(facts)) for facts in parts.values()]
+
+
+def _judge(puzzle: Puzzle, answer: str) -> str:
     question = _claim(puzzle.first, puzzle.last, answer)
     any_world, always, sometimes = False, True, False
     for steps, world in enumerate(_worlds(puzzle)):

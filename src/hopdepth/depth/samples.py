@@ -74,11 +74,12 @@ def about_stories(stories: list[Story]) -> pd.DataFrame:
 
 
 def about_pairs(pairs: list[Pair]) -> pd.DataFrame:
+    return pd.DataFrame({"pair_id": pair.id, "cluster": _cluster(pair), "replacement": _kind(pair)} for pair in pairs)
+
+
+def _cluster(pair: Pair) -> str:
     # A user's file has a row, and so an id, for each counterfactual of one prompt.
-    return pd.DataFrame(
-        {"pair_id": pair.id, "cluster": pair.story_id if pair.details else pair.original, "replacement": _kind(pair)}
-        for pair in pairs
-    )
+    return pair.details.get("cluster", pair.story_id if pair.details else pair.original)
 
 
 def _kind(pair: Pair) -> str:

@@ -1,19 +1,21 @@
 """Least-squares slopes, with intervals from a bootstrap over clusters."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from hopdepth.errors import HopdepthError
+from hopdepth.errors import HopdepthError, whole_number
 
 Floats = NDArray[np.float64]
+Codes = NDArray[np.int64]
 RESAMPLES = 2000
-_WEIGHTS_AT_ONCE = 4_000_000
+_VALUES_AT_ONCE = 1_000_000
 _NOTHING = 1e-7  # of a term's variation: what is left of it below this share is rounding
 
 
@@ -56,31 +58,37 @@ def depth_slope(
 
     Rows with one `cluster`, or failing that column with one `story_id`, are resampled together.
     """
+    if not isinstance(table, pd.DataFrame) or not table.columns.is_unique:
+        raise HopdepthError("The table must be a DataFrame whose columns have different names.")
+    if not isinstance(beside, Iterable):
+        raise HopdepthError(f"beside must be a list of column names, not {beside!r}.")
+    beside = [beside] if isinstance(beside, str) else list(beside)
     unit = "cluster" if "cluster" in table else "story_id"
     for name in (term, "depth", unit, *beside):
-        if name not in table:
+        if name not in list(table):
             raise HopdepthError(f"The table has no column `{name}`. It has: {', '.join(map(str, table))}.")
         if missing := int(table[name].isna().sum()):
             raise HopdepthError(
                 f"`{name}` is missing in {missing} of {len(table)} rows. Dropping them could make a slope by "
                 "itself: give them a value, or leave them out yourself."
             )
-    if comparisons < 1:
+    if not (isinstance(comparisons, Real) and comparisons >= 1):
         raise HopdepthError(f"comparisons must be 1 or more, not {comparisons!r}.")
-    if table[term].nunique() < 2:
+    seed = whole_number("seed", seed, 0)
+    if len(set(_numbers(table, term))) < 2:
         raise Unidentified(f"A slope needs at least two values of `{term}`.")
-    others = [
-        _numbers(table, name)[:, None]
-        if pd.api.types.is_numeric_dtype(table[name])
-        else pd.get_dummies(table[name], dtype=float).to_numpy()
-        for name in beside
-    ]
+    numeric = [name for name in beside if pd.api.types.is_numeric_dtype(table[name].infer_objects())]
+    texts = [pd.factorize(table[name].astype(str))[0] for name in beside if name not in numeric]
+    *smaller, groups = sorted([np.zeros(len(table), int), *texts], key=np.max)
+    others = [_numbers(table, name)[:, None] for name in numeric]
+    others += [codes[:, None] == np.arange(1, codes.max() + 1) for codes in smaller]
     columns = np.column_stack([_numbers(table, term), _numbers(table, "depth"), *others])
-    centred = np.column_stack([columns - columns.mean(axis=0), np.ones(len(table))])
     try:
-        return _fit(centred, table[unit], seed).corrected(comparisons)
+        return _fit(columns - columns.mean(axis=0), table[unit], seed, groups).corrected(comparisons)
     except Unidentified:
-        raise Unidentified(f"`{term}` does not vary apart from {', '.join(beside)}, so it has no slope.") from None
+        raise Unidentified(
+            f"`{term}` does not vary apart from {', '.join(map(str, beside))}, so it has no slope."
+        ) from None
 
 
 def cluster_mean(values: pd.Series, clusters: pd.Series, *, seed: int) -> Slope:
@@ -109,41 +117,56 @@ def _numbers(table: pd.DataFrame, name: str) -> Floats:
     return values
 
 
-def _fit(columns: Floats, clusters: pd.Series, seed: int) -> Slope:
-    """`columns` are the term, the outcome, and whatever is fitted beside the term."""
+def _fit(columns: Floats, clusters: pd.Series, seed: int, groups: Codes | None = None) -> Slope:
+    """`columns` are the term, the outcome, and whatever is fitted beside the term.
+
+    Each of `groups` has a level of its own. Taking away their means fits those without a column for each.
+    """
+    # At one size, so that no column is taken for another's rounding.
+    sizes = np.linalg.norm(columns, axis=0)
+    columns = columns / np.where(sizes > 0, sizes, 1)
+    if groups is not None:
+        columns = columns - pd.DataFrame(columns).groupby(groups).transform("mean").to_numpy()
     term, outcome, others = columns[:, 0], columns[:, 1], columns[:, 2:]
     if others.size:
-        left, sizes, _ = np.linalg.svd(others, full_matrices=False)
-        others = left[:, sizes > _NOTHING * sizes[0]]
+        left, spread, _ = np.linalg.svd(others, full_matrices=False)
+        others = left[:, spread > _NOTHING]
     own = term - others @ (others.T @ term)
-    if own @ own <= _NOTHING * (term @ term):
+    if own @ own <= _NOTHING:
         raise Unidentified
-    slope = float(own @ outcome / (own @ own))
+    slope, units = float(own @ outcome / (own @ own)), float(sizes[1] / sizes[0])
 
     cluster, names = pd.factorize(clusters.astype(str), sort=True)
     count, basis = len(names), np.column_stack([own, outcome - slope * own, others])
-    sums = np.zeros((count, basis.shape[1], basis.shape[1]))
-    np.add.at(sums, cluster, basis[:, :, None] * basis[:, None, :])
-    shifts = _resampled_slopes(sums, np.random.default_rng(seed))
+    shifts = _resampled_slopes(basis, cluster, groups, np.random.default_rng(seed))
     # Where a few clusters hold most of the term's variation, they are all that the error is learnt from.
-    leverage = sums[:, 0, 0]
+    leverage = np.bincount(cluster, own**2)
     degrees = max(1.0, float(leverage.sum() ** 2 / (leverage**2).sum()) - 1)
-    if count <= 1 + others.shape[1] or len(shifts) < RESAMPLES / 2:
-        return Slope(slope, math.inf, degrees, count)
-    return Slope(slope, float(shifts.std(ddof=1)) * math.sqrt(count / (count - 1)), degrees, count)
+    fitted = 1 + others.shape[1] + (0 if groups is None else groups.max() + 1)
+    if count <= fitted or len(shifts) < RESAMPLES / 2:
+        return Slope(units * slope, math.inf, degrees, count)
+    return Slope(units * slope, units * float(shifts.std(ddof=1)) * math.sqrt(count / (count - 1)), degrees, count)
 
 
-def _resampled_slopes(sums: Floats, rng: np.random.Generator) -> Floats:
-    """From each cluster's sums of products. A resample in which the term has no slope is left out."""
-    count, size, _ = sums.shape
+def _resampled_slopes(basis: Floats, cluster: Codes, groups: Codes | None, rng: np.random.Generator) -> Floats:
+    """A resample in which the term has no slope is left out."""
+    order = np.arange(len(basis)) if groups is None else np.argsort(groups)
+    basis, cluster, count, size = basis[order].T.copy(), cluster[order], cluster.max() + 1, basis.shape[1]
     slopes = []
-    for block in np.array_split(np.arange(RESAMPLES), min(RESAMPLES, math.ceil(RESAMPLES * count / _WEIGHTS_AT_ONCE))):
+    for block in np.array_split(
+        np.arange(RESAMPLES), min(RESAMPLES, math.ceil(RESAMPLES * basis.size / _VALUES_AT_ONCE))
+    ):
         drawn = rng.integers(count, size=(len(block), count)) + count * np.arange(len(block))[:, None]
-        weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
-        total = (weights.astype(float) @ sums.reshape(count, -1)).reshape(-1, size, size)
+        weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).take(cluster, 1).astype(float)
+        weighted = weights[:, None, :] * basis  # [resample, column, row]
+        total = weighted @ basis.T
+        if groups is not None:
+            starts = np.unique(groups[order], return_index=True)[1]
+            sums, members = np.add.reduceat(weighted, starts, axis=2), np.add.reduceat(weights, starts, axis=1)
+            total -= sums / np.maximum(members, 1)[:, None, :] @ sums.transpose(0, 2, 1)
         # The ridge only keeps a group that was not drawn from making the system singular.
         fitted = np.linalg.solve(total[:, 2:, 2:] + 1e-10 * np.eye(size - 2), total[:, 2:, :2])
         spread, joint = (total[:, :1, :2] - total[:, :1, 2:] @ fitted)[:, 0].T
-        usable = spread > _NOTHING * sums[:, 0, 0].sum()
+        usable = spread > _NOTHING * (basis[0] @ basis[0])
         slopes.append(joint[usable] / spread[usable])
     return np.concatenate(slopes)

@@ -20,9 +20,9 @@ MOST_CPU_ROWS = 4096  # beyond this a CPU gains nothing, and falls out of its ca
 def rows_within(model: Model, megabytes: int | None) -> int:
     """How many rows a block can take while its activations stay within the budget."""
     width = model.head.weight.shape[1]
-    inner = max(max(weight.shape) for weight in model.blocks[0].parameters())
+    inner = max(size for weight in model.blocks.parameters() for size in weight.shape)
     row_bytes = (3 * inner + 12 * width) * model.head.weight.element_size()
-    rows = max(1, (megabytes or DEFAULT_MB.get(model.device.type, 512)) * 2**20 // row_bytes)
+    rows = max(1, int((megabytes or DEFAULT_MB.get(model.device.type, 512)) * 2**20 // row_bytes))
     return min(rows, MOST_CPU_ROWS) if model.device.type == "cpu" else rows
 
 

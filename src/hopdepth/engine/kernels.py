@@ -15,6 +15,7 @@ from transformers.pytorch_utils import Conv1D
 
 from hopdepth.architecture import FEEDS_ACTIVATION
 from hopdepth.engine.pointwise import dropout, tanh_gelu
+from hopdepth.foreign import is_altered
 
 _GELU_FORMS = {NewGELUActivation: "tanh", GELUActivation: "none"}
 Forwards = dict[nn.Module, Callable[..., Any]]
@@ -42,6 +43,9 @@ def fast_kernels(network: nn.Module) -> Iterator[None]:
     weight = next(network.parameters())
     onednn, on_cpu = uses_onednn(weight), weight.device.type == "cpu"
     module: Any
+    if is_altered(network):
+        yield
+        return
     for module in network.modules():
         if type(module) is NewGELUActivation:
             forwards[module] = tanh_gelu

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from hopdepth.architecture import Model
+from hopdepth.errors import HopdepthError
+from hopdepth.foreign import is_altered
 from hopdepth.tokens import Tokens
 
 
@@ -24,12 +26,27 @@ def states_and_logits(model: Model, tokens: Tokens) -> tuple[Tensor, Tensor]:
             model.blocks[-1].register_forward_hook(lambda _, __, out: states.append(block_state(out).clone()))
         )
         logits = model.network(torch.tensor([tokens], device=model.device), use_cache=False).logits
+    if is_altered(model.network):
+        _require_same_readout(model, states[-1][0], logits[0])
     return torch.cat(states), logits[0].float()
+
+
+def _require_same_readout(model: Model, last: Tensor, logits: Tensor) -> None:
+    advice = (
+        f"A hook on {model.name} changes its logits after the last block, in a way that the lens cannot follow. "
+        "Move it to a block, or remove it."
+    )
+    try:
+        found = model.logits(last)
+    except (IndexError, RuntimeError) as error:  # as from a hook that asks for position 3 of a single state
+        raise HopdepthError(advice) from error
+    if not model.agree(found, model.require_finite(logits)):
+        raise HopdepthError(advice)
 
 
 def block_state(output: Any) -> Tensor:
     """Most blocks return the state itself; a few still wrap it in a tuple."""
-    return output[0] if isinstance(output, tuple) else output
+    return output[0] if isinstance(output, tuple | list) else output
 
 
 @contextmanager

@@ -3,9 +3,8 @@
 import random
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from numbers import Integral
 
-from hopdepth.errors import HopdepthError
+from hopdepth.errors import HopdepthError, whole_number
 from hopdepth.family import wording
 from hopdepth.family.chains import FIRST_HELD_OUT_HOPS, Chain, chains, is_test_pattern
 from hopdepth.tasks import FAMILY_ANSWERS, Story
@@ -57,9 +56,7 @@ def told(
 
 
 def even_counts(hops: int | Iterable[int], per_hop: int) -> Counts:
-    if not isinstance(per_hop, Integral) or per_hop < 1:
-        raise HopdepthError(f"per_hop must be a whole number of 1 or more, not {per_hop!r}.")
-    return [(each, int(per_hop)) for each in hop_counts(hops)]
+    return [(each, whole_number("per_hop", per_hop, 1)) for each in hop_counts(hops)]
 
 
 def training_counts(max_hops: int, examples: int) -> Counts:
@@ -75,6 +72,6 @@ def training_stories(max_hops: int, examples: int, *, seed: int) -> list[Story]:
 
 def hop_counts(hops: int | Iterable[int]) -> list[int]:
     counts = list(hops) if isinstance(hops, Iterable) else [hops]
-    if not counts or len(set(counts)) < len(counts) or any(each not in HOPS for each in counts):
+    if not counts or any(each not in HOPS for each in counts) or len(set(counts)) < len(counts):
         raise HopdepthError(f"hops must be different whole numbers from 2 to 15, not {counts}.")
     return [int(each) for each in counts]

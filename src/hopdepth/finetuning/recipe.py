@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# Part of every finetune's name. Raise it when a change makes one recipe give other weights, beyond rounding.
+TRAINING_VERSION = 1
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -2,25 +2,22 @@
 
 import logging
 import math
-import shutil
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from transformers import TrainerCallback
+from transformers import TrainerCallback, set_seed
 
 from hopdepth.architecture import Model
 from hopdepth.errors import HopdepthError
-from hopdepth.files import flush
 from hopdepth.finetuning.recipe import Recipe
+from hopdepth.finetuning.resuming import Checkpoints, NotRestored, discard_checkpoints, latest_checkpoint
 from hopdepth.finetuning.trainer import AnswerTrainer
 from hopdepth.progress import Progress
 from hopdepth.tasks import Story
 
 log = logging.getLogger(__name__)
-_COMPLETE = "complete"
 
 
 def finetune(
@@ -34,19 +31,31 @@ def finetune(
 ) -> tuple[Any, pd.DataFrame]:
     """The trained network and its training curve.
 
-    This uses up `model`, which is left changed and in training mode: save the network, and analyse what is
+    This uses up `model`, which is left changed: save the network, and analyse what is
     loaded back. `resume_folder` must serve this model, these stories and this recipe alone. After a crash,
     `after_epoch` may see an epoch again, and misses none.
     """
     trainer = AnswerTrainer(model, stories, recipe, resume_folder)
     trainer.add_callback(_Monitor())
     trainer.add_callback(_EpochEnds(after_epoch))
-    trainer.add_callback(_Checkpoints(resume_folder, save_seconds))
-    finished = [marker.parent for marker in resume_folder.glob(f"checkpoint-*/{_COMPLETE}")]
-    latest = max(finished, key=lambda folder: int(folder.name.split("-")[1]), default=None)
-    if latest:
+    trainer.add_callback(Checkpoints(resume_folder, save_seconds))
+    before = trainer.sample_loss()
+    if latest := latest_checkpoint(resume_folder):
         log.info("Resuming from %s", latest.name)
-    trainer.train(resume_from_checkpoint=str(latest) if latest else None)
+    try:
+        trainer.train(resume_from_checkpoint=str(latest) if latest else None)
+    except NotRestored as part:
+        log.warning("%s does not restore %s. Starting over.", latest, part)
+        discard_checkpoints(resume_folder)
+        trainer.optimizer = trainer.lr_scheduler = None
+        set_seed(recipe.seed)
+        trainer.train()
+    # The curve ends one update early, and a model can diverge with every loss finite.
+    if not (after := trainer.sample_loss()) <= max(before, math.log(model.vocabulary)) + 1:
+        raise HopdepthError(
+            f"Training diverged: the loss on the training stories went from {before:.3g} to {after:.3g}, which is "
+            "worse than guessing. Lower finetune.learning_rate."
+        )
     steps = [entry for entry in trainer.state.log_history if "loss" in entry]
     return trainer.model, pd.DataFrame(steps)[["step", "epoch", "loss", "grad_norm", "learning_rate"]]
 
@@ -71,7 +80,7 @@ class _Monitor(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if "loss" in logs:
             if not math.isfinite(logs["loss"] + logs["grad_norm"]):
-                raise HopdepthError(f"Training diverged at step {state.global_step}. Lower the learning rate.")
+                raise HopdepthError(f"Training diverged at step {state.global_step}. Lower finetune.learning_rate.")
             self.progress.advance()
 
 
@@ -85,23 +94,3 @@ class _EpochEnds(TrainerCallback):
         epoch, further = divmod(state.global_step * state.num_train_epochs, state.max_steps)
         if not further:
             self.action(epoch, model)
-
-
-class _Checkpoints(TrainerCallback):
-    """The trainer's checkpoints are not written atomically, so a marker says which are whole."""
-
-    def __init__(self, folder: Path, seconds: float) -> None:
-        self.folder, self.seconds, self.saved = folder, seconds, time.monotonic()
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        due = time.monotonic() - self.saved >= self.seconds
-        control.should_save = due and state.global_step < state.max_steps
-
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        newest = self.folder / f"checkpoint-{state.global_step}"
-        flush(newest)
-        (newest / _COMPLETE).touch()
-        for older in set(self.folder.glob("checkpoint-*")) - {newest}:
-            (older / _COMPLETE).unlink(missing_ok=True)
-            shutil.rmtree(older)
-        self.saved = time.monotonic()

@@ -1,5 +1,6 @@
 """TRL's SFTTrainer, set up for one supervised token a story and fed through the packed engine."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from hopdepth.tasks import Story
 from hopdepth.tokens import encode_stories
 
 IGNORED = -100
+_SAMPLE = 32
 
 
 class AnswerTrainer(SFTTrainer):
@@ -38,13 +40,32 @@ class AnswerTrainer(SFTTrainer):
     def compute_loss(self, model: Any, inputs: dict[str, Any], **options: Any) -> Any:
         ids, labelled = inputs["input_ids"], inputs["labels"] != IGNORED
         ends = labelled.int().argmax(dim=1).tolist()
-        if max(ends) > self.subject.fast_length:
-            return super().compute_loss(model, inputs, **options)
+        if not self.subject.packs(max(ends)):
+            # Not TRL's loss, which adds a router's, and scales logits only for the models that it knows.
+            logits = model(input_ids=ids, attention_mask=inputs["attention_mask"], use_cache=False).logits
+            return cross_entropy(logits[:, :-1][labelled[:, 1:]].float(), inputs["labels"][labelled])
         prompts = [row[:end] for row, end in zip(ids.tolist(), ends, strict=True)]
         with fast_kernels(self.subject.network):
             # Shared rows would share their dropout.
             states = PackedPass(self.subject, pack_prompts(prompts, share_prefixes=False)).final_states()
             return cross_entropy(self.subject.logits(states), inputs["labels"][labelled])
+
+    @torch.no_grad()
+    def sample_loss(self) -> float:
+        """The mean loss on a few training stories, without dropout."""
+        rows, size = self.train_dataset.to_list(), self.args.train_batch_size
+        rows = rows[:: math.ceil(len(rows) / _SAMPLE)]
+        batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+        self.model.eval()
+        losses = (self.compute_loss(self.model, self._prepare_inputs(self.data_collator(one))) for one in batches)
+        return sum(float(loss) * len(batch) for loss, batch in zip(losses, batches, strict=True)) / len(rows)
+
+    def save_model(self, output_dir: str, **_: Any) -> None:
+        """`Checkpoints` saves the weights."""
+        Path(output_dir).mkdir(parents=True, exist_ok=True)
+
+    def _load_from_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        """And restores them."""
 
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         """Checkpoints here exist only to be resumed from."""
@@ -53,7 +74,7 @@ class AnswerTrainer(SFTTrainer):
 def answer_dataset(model: Model, stories: Sequence[Story], max_length: int) -> Dataset:
     """Explicit labels, since TRL's own formats also supervise an EOS or the whole prompt."""
     prompts, token_of = encode_stories(model, stories)
-    limit = min(max_length, model.context)
+    limit = min(max_length, model.limit or max_length)
     if overlong := [story.id for story, tokens in zip(stories, prompts, strict=True) if len(tokens) >= limit]:
         raise HopdepthError(
             f"{len(overlong)} of {len(stories)} training stories, such as {overlong[0]}, are longer than "
@@ -71,8 +92,10 @@ def trainable_network(model: Model, recipe: Recipe) -> Any:
     set_seed(recipe.seed)  # LoRA's initial weights are drawn before the trainer seeds anything
     if recipe.regime == "full":
         return model.network.requires_grad_(True)
-    if absent := model.absent_lora_targets:
-        raise HopdepthError(f"LoRA cannot be applied to {model.name}: its blocks lack {absent}.")
+    if not model.lora_targets:
+        raise HopdepthError(
+            f"LoRA cannot be applied to {model.name}: its blocks call no linear layer. Set finetune.regimes to [full]."
+        )
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=recipe.lora_rank,
@@ -80,7 +103,7 @@ def trainable_network(model: Model, recipe: Recipe) -> Any:
         lora_dropout=recipe.lora_dropout,
         bias="none",
         target_modules=model.lora_targets,
-        fan_in_fan_out=any(isinstance(part, Conv1D) for part in model.blocks[0].modules()),
+        fan_in_fan_out=any(isinstance(part, Conv1D) for part in model.blocks.modules()),
     )
     return get_peft_model(model.network, config)
 

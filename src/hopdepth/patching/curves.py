@@ -61,4 +61,7 @@ def _curves(model: Model, flipped: list[EncodedPair], engine: str) -> pd.DataFra
     table = pd.concat([about.iloc[table.source // 2].reset_index(drop=True), table], axis=1)
     table["site"] = np.where(site[np.isin(source, table.source)] == 0, "replaced", "final")
     table["source"] = np.where(table.source % 2 == 0, "original", "counterfactual")
-    return table[list(_COLUMNS)].astype(_COLUMNS).sort_values(["hops", "link", "pair_id"], kind="stable")
+    table = table[list(_COLUMNS)].astype(_COLUMNS)
+    if clusters := {one.pair.id: one.pair.details["cluster"] for one in flipped if "cluster" in one.pair.details}:
+        table["cluster"] = table.pair_id.map(clusters)
+    return table.sort_values(["hops", "link", "pair_id"], kind="stable")

@@ -42,9 +42,12 @@ def patch(
             "The two prompts must have equal length and differ in exactly one token. For "
             f"{model.name} they are {token_texts(model, prompts[0])} and {token_texts(model, prompts[1])}."
         )
-    chosen = list(range(length) if positions is None else dict.fromkeys(positions))
+    if not isinstance(positions, Iterable | None):
+        raise HopdepthError(f"positions must be a list of token indices, such as [{positions}], not {positions!r}.")
+    chosen = list(range(length) if positions is None else positions)
     if not chosen or not all(isinstance(place, Integral) and place in range(length) for place in chosen):
         raise HopdepthError(f"positions must be token indices from 0 to {length - 1}, not {chosen}.")
+    chosen = list(dict.fromkeys(map(int, chosen)))
     layer, position = np.repeat(np.arange(model.layers + 1), len(chosen)), np.tile(chosen, model.layers + 1)
     table = score(model, Cells(prompts, np.array([replaced]), np.zeros_like(layer), layer, position), engine)
     if table.empty:
@@ -57,10 +60,12 @@ def patch(
 
 def score(model: Model, cells: Cells, engine: str) -> pd.DataFrame:
     """A row for each cell of the pairs whose top tokens differ."""
-    if engine not in ENGINES:
+    if engine not in list(ENGINES):
         raise HopdepthError(f"Unknown engine {engine!r}. Choose from: {', '.join(ENGINES)}.")
-    if engine == "fast" and max(map(len, cells.prompts)) > model.fast_length:
-        if model.fast_length:
+    if engine == "fast" and not model.packs(longest := max(map(len, cells.prompts))):
+        if longest <= model.fast_length:
+            log.warning("%s has hooks or modules that are not its own; using nnsight.", model.name)
+        elif model.fast_length:
             log.warning("The fast engine takes %d tokens of %s; using nnsight.", model.fast_length, model.name)
         engine = "nnsight"
     diffs = ENGINES[engine](model, cells)

@@ -1,16 +1,37 @@
 """The reference engine: the paper's equation in nnsight, one forward pass for each cell."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch import nn
 
 from hopdepth.architecture import Model
+from hopdepth.engine.plain import block_state
 from hopdepth.patching.cells import Cells, LogitDiffs
 from hopdepth.progress import Progress
 
 
 @torch.no_grad()
 def logit_diffs(model: Model, cells: Cells) -> LogitDiffs:
+    with _left_as_found(model.network):
+        return _traced(model, cells)
+
+
+@contextmanager
+def _left_as_found(network: nn.Module) -> Iterator[None]:
+    """nnsight wraps every module's `forward` for good, which would hide from us one that a user had replaced."""
+    before = {module: dict(vars(module)) for module in network.modules()}
+    try:
+        yield
+    finally:
+        for module, attributes in before.items():
+            vars(module).clear()
+            vars(module).update(attributes)
+
+
+def _traced(model: Model, cells: Cells) -> LogitDiffs:
     import nnsight  # seconds to import
 
     traced = nnsight.NNsight(model.network)
@@ -20,8 +41,7 @@ def logit_diffs(model: Model, cells: Cells) -> LogitDiffs:
     def state(layer: int) -> Any:
         if layer < model.layers:
             return blocks[layer].input
-        output = blocks[-1].output
-        return output[0] if isinstance(output, tuple) else output
+        return block_state(blocks[-1].output)
 
     top, clean, patched = [], [], torch.empty(len(cells.source))
     progress = Progress(len(cells.source), "patches")

@@ -15,6 +15,8 @@ def table(spec: Spec) -> pd.DataFrame:
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = "Weight from each query token to the replaced token, as the mean over heads."
+    if (data.layer.notna() & data.attention.isna()).any():
+        caption += " A hatched layer has no attention weights."
     figure, panels = heat.example_facets(
         spec,
         caption,
@@ -23,9 +25,11 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         lambda cell: f'attention to "{heat.replaced_word(cell)}"',
         **heat.wide_layout(data),
     )
-    top = data.attention.max() if panels else 1
+    top = data.attention.max() if data.attention.notna().any() else 1
     for panel in panels:
         heat.layers_by_tokens(panel.axes, panel.data, "attention", _COLOURS, top)
+        if panel.data.attention.isna().any():
+            panel.axes.patch.set(hatch="///", edgecolor="0.7")
         panel.axes.set_xlabel("Query token")
     heat.colour_bar(figure, "Attention", _COLOURS, top)
     return figure

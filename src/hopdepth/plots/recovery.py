@@ -42,7 +42,8 @@ def table(spec: Spec) -> pd.DataFrame:
 
 def _lines(curves: pd.DataFrame, searched: pd.DataFrame) -> pd.DataFrame:
     chosen = curves[curves.link.isin(searched.link)]
-    means = balanced_mean_interval(chosen, ["hops", "site", "layer"], "recovery", stratum="link", cluster="story_id")
+    unit = "cluster" if "cluster" in curves else "story_id"
+    means = balanced_mean_interval(chosen, ["hops", "site", "layer"], "recovery", stratum="link", cluster=unit)
     about = pd.DataFrame(
         {
             "hops": hops,

@@ -8,11 +8,12 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from hopdepth.errors import HopdepthError
 from hopdepth.files import PathLike
-from hopdepth.text import LARGEST_FILE_MB, decode, read_bytes
+from hopdepth.text import LARGEST_FILE_MB, decode, read_bytes, require_text
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +42,16 @@ class Row:
         return self.as_text(column, self.cells[column])
 
     def as_text(self, column: str, value: Any) -> str:
-        if isinstance(value, bool) or not isinstance(value, str | int | float):
+        if isinstance(value, bool):
+            return json.dumps(value)
+        if not isinstance(value, str | int | float | Decimal):
             raise self.error(f"`{column}` must be text or a number, not {value!r}.")
         if isinstance(value, float) and value.is_integer():
             value = int(value)
-        return unicodedata.normalize("NFC", str(value)).replace("\N{NO-BREAK SPACE}", " ").strip()
+        try:
+            return unicodedata.normalize("NFC", require_text(str(value))).replace("\N{NO-BREAK SPACE}", " ").strip()
+        except HopdepthError as error:
+            raise self.error(str(error)) from None
 
     def whole_number(self, column: str) -> int:
         # Not three zeros: "1.000" is a thousand in some places.
@@ -105,6 +111,8 @@ def _json_rows(text: str, path: PathLike) -> Iterator[Row]:
         except json.JSONDecodeError as error:
             where = f"{path}, line {number + error.lineno - 1}"
             raise HopdepthError(f"{where}: not JSON ({error.msg}). Each line must be one object.") from error
+        except (ValueError, RecursionError) as error:
+            raise HopdepthError(f"{path}, line {number}: a number is too long, or lists lie too deep.") from error
         for index, record in enumerate(parsed if is_list else [parsed], start=1):
             where = f"{path}, item {index}" if is_list else f"{path}, line {number}"
             if not isinstance(record, _Object):
@@ -125,7 +133,10 @@ def _delimited_rows(text: str, path: PathLike) -> Iterator[Row]:
     lines = list(io.StringIO(text))
     start, delimiter = _find_header(lines, path)
     log.info("%s: the header is line %d, and cells are separated by %s.", path, start + 1, _DELIMITERS[delimiter])
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and _quotes_are_text(lines[start:]) else csv.QUOTE_MINIMAL
+    if quoting == csv.QUOTE_NONE:
+        log.warning("%s: its quotes do not enclose cells, so they are read as text.", path)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True, quoting=quoting)
     where = f"{path}, line {start + 1}"
     try:
         header = next(reader)
@@ -140,9 +151,35 @@ def _delimited_rows(text: str, path: PathLike) -> Iterator[Row]:
                     f"{where}: {len(cells)} cells under a header of {named}. Put quotes around text that holds "
                     f"{_DELIMITERS[delimiter]}."
                 )
+            if any(_holds_rows(cell, delimiter, index, named) for index, cell in enumerate(cells)):
+                raise HopdepthError(
+                    f"{where}: a quote opens a cell that runs on over what look like further rows. Close the "
+                    "quote, or double it and put the whole cell in quotes."
+                )
             yield _row(where, list(zip(header, cells, strict=False)))
     except csv.Error as error:
         raise HopdepthError(f"{where}: a quote is misplaced or never closed ({error}).") from error
+
+
+def _quotes_are_text(lines: list[str]) -> bool:
+    """Spreadsheets quote a tab-separated cell as they do in CSV, but most scripts just join the cells."""
+    rows = [line.rstrip("\n").split("\t") for line in lines if line.strip()]
+    opening = [cell.strip() for row in rows for cell in row if cell.lstrip().startswith('"')]
+    # A cell with a line break in it leaves lines with too few cells, and one with a quote in it doubles that.
+    escaped = any(re.fullmatch(r'"[^"]*(""[^"]*)+"', cell) for cell in opening)
+    unenclosed = any(not re.fullmatch(r'"[^"]*"', cell) for cell in opening)
+    return unenclosed and not escaped and all(len(row) == len(rows[0]) for row in rows)
+
+
+def _holds_rows(cell: str, delimiter: str, column: int, columns: int) -> bool:
+    """Whether a stray quote has swallowed the rest of its row, hop count and all, and the next row's start."""
+    first, *further = cell.split("\n")
+    rest = first.split(delimiter)
+    return (
+        bool(further)
+        and (len(rest), further[-1].count(delimiter)) == (columns - column, column)
+        and any(re.fullmatch("[0-9]+", part) for part in [*rest[1:], *further[-1].split(delimiter)[:-1]])
+    )
 
 
 def _find_header(lines: list[str], path: PathLike) -> tuple[int, str]:

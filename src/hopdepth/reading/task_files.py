@@ -49,7 +49,7 @@ def read_task(
         log.warning("%s: %d test prompt(s) are also among the training stories.", file, leaked)
 
     pairs = [
-        Pair(s.id, s.id, s.hops, s.details.get("link", 1), s.prompt, s.details["counterfactual"], answers)
+        Pair(s.id, s.id, s.hops, s.details.get("link", 1), s.prompt, s.details["counterfactual"], answers, _cluster(s))
         for s in test
         if "counterfactual" in s.details
     ]

@@ -1,39 +1,49 @@
-"""Digests of code and of users' files: they change when a result could, and not otherwise."""
+"""Digests of code: they change when a result could, and not with its layout or the version of Python."""
 
 import ast
-import json
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import yaml
 
-from hopdepth.errors import HopdepthError
-from hopdepth.files import digest, file_digest, write_text
+from hopdepth.files import digest
 from hopdepth.locations import PACKAGE, WORKFLOW
-from hopdepth.sources import base_of, local_folder, twin_of
 
 SCRIPTS = WORKFLOW / "workflow" / "scripts"
-_MODEL_FILES = (".json", ".txt", ".model", ".safetensors", ".bin")
+# The pinned packages that an import brings in, beside any of its own name.
+_BROUGHT_IN = {
+    "yaml": ["pyyaml"],
+    "pandas": ["numpy", "pyarrow"],
+    "seaborn": ["matplotlib"],
+    "transformers": ["accelerate", "safetensors", "tokenizers", "torch"],
+}
 
 
 @cache
 def code_digest(script: str, environment: str, *modules: str) -> str:
-    """Covers a script, all of our code that it imports, `modules` that it loads by name, and its pins."""
+    """Covers a script, all of our code that it imports, `modules` that it loads by name, and the pins of the rest."""
     waiting = [SCRIPTS / f"{script}.py", *(path for module in modules for path in _files_of(module))]
     sources: dict[Path, str] = {}
+    packages = set()
     while waiting:
         if (path := waiting.pop()) not in sources:
             sources[path], imported = _parsed(path)
             waiting += [file for module in imported for file in _files_of(module)]
-    pins = yaml.safe_load((WORKFLOW / "envs" / f"{environment}.yaml").read_text(encoding="utf-8"))
-    return digest([sorted(sources.values()), pins])
+            packages |= {module.partition(".")[0] for module in imported}
+    used = {name.replace("_", "-") for package in packages for name in [package, *_BROUGHT_IN.get(package, [])]}
+    return digest([sorted(sources.values()), [pin for pin in _pins(environment) if pin.partition("==")[0] in used]])
+
+
+@cache
+def _pins(environment: str) -> list[str]:
+    listed = yaml.safe_load((WORKFLOW / "envs" / f"{environment}.yaml").read_text(encoding="utf-8"))
+    return listed["dependencies"][-1]["pip"]
 
 
 @cache
 def _parsed(path: Path) -> tuple[str, list[str]]:
-    """A file's code without comments, docstrings or layout, and the modules that it imports."""
+    """The digest of a file's code without comments, docstrings or layout, and the modules that it imports."""
     tree = ast.parse(path.read_text(encoding="utf-8"))
     imported = []
     for node in ast.walk(tree):
@@ -43,7 +53,18 @@ def _parsed(path: Path) -> tuple[str, list[str]]:
             imported += [f"{node.module}.{alias.name}" for alias in node.names]
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
             del node.body[0]
-    return ast.unparse(tree), imported
+    return digest(_plain(tree)), imported
+
+
+def _plain(node: object) -> object:
+    """Not `ast.dump` or `ast.unparse`: each Python has its own empty fields, and its own way to write f-strings."""
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):
+        return [_plain(part) for part in node.values if getattr(part, "value", None) != ""]
+    if isinstance(node, ast.AST):
+        return [type(node).__name__, {name: _plain(part) for name, part in ast.iter_fields(node) if part}]
+    return list(map(_plain, node)) if isinstance(node, list) else node
 
 
 def _files_of(module: str) -> Iterator[Path]:
@@ -56,27 +77,3 @@ def _files_of(module: str) -> Iterator[Path]:
         candidates = [stem / "__init__.py" for stem in stems] + [stem.with_suffix(".py") for stem in stems[1:]]
     # By listing, since some file systems would find `model.py` when asked for the class `Model`.
     return (path for path in candidates if path.is_file() and path in set(path.parent.iterdir()))
-
-
-def model_digest(folder: Path, memo: Path) -> str:
-    """Covers a local model's files, and those of a local base model under it."""
-    folders = [folder]
-    while (base := local_folder(twin_of(base_of(folders[-1]) or "")[0])) and base not in folders:
-        folders.append(base)
-    files = [path for each in folders for path in sorted(each.iterdir()) if path.suffix in _MODEL_FILES]
-    return digest([(path.name, content_digest(path, memo)) for path in files])
-
-
-def content_digest(path: Path, memo: Path) -> str:
-    """A file's hash. Weights are too large to read at every start, so `memo` keeps it while the file rests."""
-    stat = path.stat()
-    state = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    note = memo / digest(str(path.resolve()))
-    with suppress(OSError, ValueError):
-        noted_state, noted_digest = json.loads(note.read_text(encoding="utf-8"))
-        if noted_state == state:
-            return noted_digest
-    found = file_digest(path)
-    with suppress(OSError, HopdepthError):
-        write_text(note, json.dumps([state, found]))
-    return found

@@ -6,18 +6,19 @@ from typing import Any
 from hopdepth.architecture import Model
 from hopdepth.errors import HopdepthError
 from hopdepth.files import read_json
-from hopdepth.study.checkpoints import RECORD, epoch_folder
-from hopdepth.study.manifests import folders
+from hopdepth.study.checkpoints import RECORD, epoch_folder, has_base
+from hopdepth.study.manifests import folders, require_unchanged
 from hopdepth.weights import load_folder
 
 
 def load_variant(manifest: Path, finetune: Path | None, epoch: int | None = None, **options: Any) -> Model:
     """`epoch` is one before the finetune's last."""
     record = read_json(manifest)
+    require_unchanged(record)
     weights, *adapters = folders(record)
     seed = record["random_seed"]
     if finetune:
-        if read_json(finetune / RECORD)["base"] != record["identity"]:
+        if not has_base(read_json(finetune / RECORD), record):
             raise HopdepthError(
                 f"{finetune} was trained from another revision of {record['name']}. If it came from the "
                 "between-workflow cache, name the model with its revision (NAME@COMMIT) or run without --cache."

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hopdepth.errors import HopdepthError
 from hopdepth.files import read_json
 from hopdepth.tables import read_table
+
+_LARGEST_LOSS = 700  # its exponential is about the largest float
 
 
 def table1(listed: list[dict[str, Any]], manifests: list[str]) -> pd.DataFrame:
@@ -25,6 +28,11 @@ def table2(rows: list[dict[str, Any]]) -> tuple[pd.DataFrame, pd.DataFrame]:
         about = {key: value for key, value in row.items() if key not in ("lens", "text")}
         lens = read_table(row["lens"])
         last = lens[lens.layer == lens.layer.max()]
+        if not last.answer_loss.max() < _LARGEST_LOSS:
+            raise HopdepthError(
+                f"{row['lens']} has an answer loss of {last.answer_loss.max():.3g}, which is too large for a "
+                "perplexity. The model's training diverged: lower finetune.learning_rate."
+            )
         per_hop = [{**about, "hops": hops, **_answers(stories)} for hops, stories in last.groupby("hops")]
         by_hops += per_hop
         text = read_table(row["text"]).iloc[0].to_dict() if row["text"] else {}

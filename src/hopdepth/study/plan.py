@@ -8,7 +8,8 @@ from typing import Any
 from hopdepth.errors import HopdepthError
 from hopdepth.locations import PACKAGE
 from hopdepth.study import naming
-from hopdepth.study.fingerprints import content_digest, model_digest
+from hopdepth.study.contents import content_digest
+from hopdepth.study.manifests import model_digest
 from hopdepth.study.naming import Variant
 from hopdepth.study.settings import Config, tidied, validated
 from hopdepth.study.subjects import Subject, subject
@@ -22,7 +23,6 @@ _GENERATOR_KEYS = {
     "depth": ("controls", "hops", "per_hop"),
     "patching": ("hops", "candidates"),
 }
-_MEMO = Path(".snakemake/hopdepth/digests")
 _TRAINING_KEYS = ("learning_rate", "batch_size", "warmup_steps", "max_length")
 _LORA_KEYS = ("lora_rank", "lora_alpha", "lora_dropout")
 
@@ -120,13 +120,13 @@ class Study:
             if model in self.finetuned and regime in settings["regimes"]
         ]
 
-    def finetunes(self, model: str, *, longest_only: bool = False) -> list[Variant]:
+    def finetunes(self, model: str, *, longest_only: bool = False, seed: int | None = None) -> list[Variant]:
         """Those in the paper's figures and tables, whose stories are of families: the first seed and style."""
         every = [variant for variant in self.every_finetune(model) if variant.style != "binding"]
         return [
             variant
             for variant in every
-            if (variant.seed, variant.style) == (every[0].seed, every[0].style)
+            if (variant.seed, variant.style) == (every[0].seed if seed is None else seed, every[0].style)
             and (not longest_only or variant.max_hops == self.task.longest_trained)
         ]
 
@@ -178,7 +178,7 @@ class Study:
 
     def fetch_settings(self, key: str) -> dict[str, Any]:
         one = self.subject(key)
-        content = model_digest(one.folder, _MEMO) if one.folder else None
+        content = model_digest(one.folder) if one.folder else None
         return {"name": one.name, "reference": one.reference, "content": content}
 
     def stand_in_settings(self, key: str) -> dict[str, Any]:
@@ -195,7 +195,7 @@ class Study:
         return {"variant": name, "recipe": recipe, "keep_epochs": self.earlier_epochs}
 
     def corpus_settings(self) -> dict[str, Any]:
-        content = content_digest(self.corpus_file, _MEMO) if self.corpus_file else None
+        content = content_digest(self.corpus_file) if self.corpus_file else None
         return {"corpus": self.config["perplexity"]["corpus"], "content": content}
 
     def analysis_settings(self, section: str | None = None, *keys: str) -> dict[str, Any]:

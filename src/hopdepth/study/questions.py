@@ -73,7 +73,10 @@ def observation_plans(study: Study) -> list[dict[str, Any]]:
 
 def _observed(study: Study, key: str) -> dict[str, Any]:
     model, task = study.subject(key), study.task
-    finetunes = [variant for variant in study.finetunes(key, longest_only=True) if variant.style == "clutrr"]
+    lowest_seed = min((variant.seed for variant in study.every_finetune(key)), default=None)
+    finetunes = [
+        variant for variant in study.finetunes(key, longest_only=True, seed=lowest_seed) if variant.style == "clutrr"
+    ]
     sets = task.test_sets(beside_finetunes=bool(finetunes), long=bool(finetunes))
     plan: dict[str, Any] = {
         "model": model.label,

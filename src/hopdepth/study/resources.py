@@ -1,10 +1,12 @@
 """What each job asks of a machine or a cluster."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hopdepth import machine
+from hopdepth.errors import HopdepthError
 from hopdepth.files import read_json
 from hopdepth.study import work as costs
 from hopdepth.study.plan import Study
@@ -20,7 +22,9 @@ def size_of(study: Study, key: str) -> Size | None:
     model, manifest = study.subject(key), Path(f"results/models/{key}.json")
     if model.entry:
         return Size(2_000_000 if model.revision == STAND_IN else model.entry.parameters, model.entry.layers)
-    return Size(**read_json(manifest)["size"]) if manifest.is_file() else None
+    with suppress(OSError, HopdepthError, KeyError):
+        return Size(**read_json(manifest)["size"])
+    return None
 
 
 def local_threads(study: Study, work: Work, cores: int) -> int:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from hopdepth.files import atomic
+from hopdepth.files import atomic, files_under, is_sealed, seal
 from hopdepth.progress import Progress
 from hopdepth.tables import read_table, write_table
 from hopdepth.tasks import Pair
@@ -34,16 +34,19 @@ def resumable(
     progress, results = Progress(sum(map(len, chunks)), unit), []
     for number, chunk in enumerate(chunks):
         kept = folder / f"chunk-{number}"
-        if kept.is_dir():
+        if is_sealed(kept):
             log.info("Chunk %d of %d is kept from an earlier run", number + 1, len(chunks))
             progress.skip(len(chunk))
         else:
+            if kept.exists():
+                log.warning("%s is damaged, so that chunk is computed again", kept)
             tables = compute(chunk)
             with atomic(kept) as scratch:
                 for index, table in enumerate(tables):
                     write_table(scratch / f"{index}.parquet", table, {})
+                seal(scratch, files_under(scratch))
             progress.advance(len(chunk))
-        results.append([read_table(path) for path in sorted(kept.glob("*.parquet"))])
+        results.append([read_table(path) for path in sorted(kept.glob("[0-9].parquet"))])
     return [
         pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
         for parts in zip(*results, strict=True)

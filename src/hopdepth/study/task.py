@@ -7,12 +7,12 @@ from typing import Any
 
 from hopdepth.controls import CONTROLS, matched_lengths
 from hopdepth.family.generate import Counts, training_counts
-from hopdepth.files import digest
 from hopdepth.reading.task_files import TaskFiles, read_task
 from hopdepth.study import naming
 from hopdepth.study.naming import Variant
 from hopdepth.study.settings import Config
 from hopdepth.study.work import Group
+from hopdepth.tasks import records_digest
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class FamilyTask:
     def training_sets(self) -> list[str]:
         finetune = self.config["finetune"]
         splits = [f"train2to{hops}" for hops in sorted(finetune["max_hops"])]
-        return [naming.story_set("anonymous", split, style) for style in finetune["train_on"] for split in splits]
+        styles = sorted(finetune["train_on"], key=lambda style: style != "clutrr")  # the paper's tests need its own
+        return [naming.story_set("anonymous", split, style) for style in styles for split in splits]
 
     @property
     def longest_trained(self) -> int:
@@ -128,4 +129,4 @@ class OwnTask:
 
     def content(self, split: str) -> dict[str, Any]:
         """As read, so that saving the file in another way, or editing another split, reruns nothing."""
-        return {"content": digest(list(map(repr, self.files.records(split))))}
+        return {"content": records_digest(self.files.records(split))}

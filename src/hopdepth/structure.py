@@ -1,0 +1,102 @@
+"""Finding a network's parts by watching one forward pass, since their names differ between architectures."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+
+class Unfit(Exception):
+    """Why a network cannot be analysed."""
+
+
+@dataclass(frozen=True)
+class Call:
+    module: nn.Module
+    input: Tensor | None  # the first argument
+    output: Tensor | None  # the first result
+
+
+@dataclass(frozen=True)
+class Trace:
+    tokens: Tensor
+    calls: list[Call]  # in the order in which they ended
+    logits: Tensor
+
+
+@torch.no_grad()
+def trace(network: Any) -> Trace:
+    calls: list[Call] = []
+    inputs: dict[nn.Module, Tensor | None] = {}
+
+    def enter(module: nn.Module, args: tuple[Any, ...]) -> None:
+        inputs[module] = _first_tensor(args)
+
+    def leave(module: nn.Module, _: object, output: Any) -> None:
+        calls.append(Call(module, inputs[module], _first_tensor(output)))
+
+    embedding = network.get_input_embeddings().weight
+    tokens = torch.arange(4, 10, device=embedding.device)[None] % len(embedding)
+    with ExitStack() as hooks:
+        for module in network.modules():
+            hooks.enter_context(module.register_forward_pre_hook(enter))
+            hooks.enter_context(module.register_forward_hook(leave))
+        logits = network(tokens, use_cache=False).logits
+    return Trace(tokens, calls, logits)
+
+
+def _first_tensor(value: Any) -> Tensor | None:
+    first = value[0] if isinstance(value, tuple | list) and value else value
+    return first.clone() if isinstance(first, Tensor) else None  # a later step may work in place
+
+
+def find_blocks(network: Any, seen: Trace) -> nn.ModuleList:
+    """The list of blocks through which the text goes, once each and in order."""
+    stated = getattr(network.config.get_text_config(), "num_hidden_layers", None)
+    ran = {call.module for call in seen.calls}
+    lists = [part for part in network.modules() if isinstance(part, nn.ModuleList) and len(part) == stated]
+    blocks = next((part for part in lists if ran.issuperset(part)), None)
+    if not blocks:
+        raise Unfit(f"it has no list of {stated or 'transformer'} blocks that its forward pass runs")
+    members = set(blocks)
+    calls = [call for call in seen.calls if call.module in members]
+    if [call.module for call in calls] != list(blocks):
+        raise Unfit("it runs its blocks more than once or out of order, so a layer has no one state")
+    for state in (state for call in calls for state in (call.input, call.output)):
+        if state is None:
+            raise Unfit("its blocks do not take the residual stream as their first argument, and return it first")
+        if state.shape[:-1] != seen.tokens.shape:
+            raise Unfit(
+                f"for {seen.tokens.numel()} tokens its blocks pass on a state of shape {list(state.shape)}, which "
+                "is not one vector for each token"
+            )
+    return blocks
+
+
+def attention_parts(block: nn.Module) -> list[nn.Module]:
+    """A block's outermost attention modules. A convolutional or recurrent block has none."""
+    parts = []
+    for child in block.children():
+        kind = type(child).__name__
+        is_attention = any(word in kind for word in ("Attention", "Attn", "MLA")) and "Norm" not in kind
+        parts += [child] if is_attention else attention_parts(child)
+    return parts
+
+
+def lora_layers(blocks: nn.ModuleList, seen: Trace) -> list[nn.Module]:
+    """Attention's projections, or in a model without attention those of its blocks.
+
+    A layer whose weight is used without calling it is left out, since an adapter on it would do nothing.
+    """
+    ran = {call.module for call in seen.calls}
+    attention = [part for block in blocks for part in attention_parts(block)]
+    return [
+        layer
+        for part in attention or blocks
+        for name, layer in part.named_modules()
+        # PEFT refuses the output projection of a state-space block.
+        if isinstance(layer, nn.Linear | Conv1D) and layer in ran and (attention or not name.endswith("out_proj"))
+    ]

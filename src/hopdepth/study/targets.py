@@ -1,0 +1,48 @@
+"""Refusing a target that looks like one of a rule's outputs, but that this study cannot make."""
+
+import re
+from collections.abc import Iterable
+
+from hopdepth.errors import HopdepthError, suggest
+from hopdepth.study import naming
+from hopdepth.study.plan import Study
+
+
+def require_known(study: Study, figures: Iterable[str], words: Iterable[str]) -> None:
+    """`words` are those of the command line."""
+    for target in words:
+        if not (found := re.fullmatch(r"(?:\./)?results/(\w+)/(.+)", target)) or found[1] in ("reference", "logs"):
+            continue
+        folder, rest = found.groups()
+        try:
+            if folder in ("figures", "previews"):
+                _require_figure(study, list(figures), folder, *rest.partition(".")[::2])
+            if model := re.match(naming.MODEL, rest.removesuffix(".json")):
+                study.subject(model[0])
+            for name in re.findall(rf"(?<![^/+]){naming.STORY_SET}(?=[.+])", rest):
+                _require_stories(study, name)
+        except HopdepthError as error:
+            raise HopdepthError(f"Cannot make {target}: {error}") from None
+
+
+def _require_figure(study: Study, figures: list[str], folder: str, name: str, ending: str) -> None:
+    if name not in figures:
+        padded = re.sub(r"(?<!\d)(\d)$", r"0\1", name)
+        near = [figure for figure in figures if figure.startswith(padded)]
+        raise HopdepthError(f"this config has no figure '{name}'. {suggest(name, near or figures)}")
+    if folder == "figures" and ending not in ("csv", *study.config["plots"]["formats"]):
+        raise HopdepthError(f"plots.formats is {study.config['plots']['formats']}, and has no '{ending}'.")
+
+
+def _require_stories(study: Study, name: str) -> None:
+    own = study.own_task.sets if study.own_task else []
+    if (study.own_task or name.startswith("own-")) and name not in own and not re.match("family-|binding-", name):
+        raise HopdepthError(f"the task has no set '{name}'. {suggest(name, own)}" if own else "it needs `task.file`.")
+    if re.search(r"-train\d+to\d+$", name) and name not in own and not 2 <= naming.trained_range(name)[1] <= 15:
+        raise HopdepthError("a training set goes up to a hop count from 2 to 15.")
+    if (
+        name.endswith("-long")
+        and not study.own_task
+        and not study.task.test_sets(beside_finetunes=False, long=True)[1:]
+    ):
+        raise HopdepthError("stories.long_hops adds no hop count to stories.hops.")

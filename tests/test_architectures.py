@@ -1,0 +1,87 @@
+"""Architectures outside the paper, whose parts are found by watching a forward pass."""
+
+import byhand
+import numpy as np
+import pytest
+import torch
+
+from hopdepth.attention import attention_to
+from hopdepth.errors import HopdepthError
+from hopdepth.finetuning.recipe import Recipe
+from hopdepth.finetuning.train import finetune
+from hopdepth.lens import logit_lens
+from hopdepth.models import load_model
+from hopdepth.patching import patch
+from hopdepth.stories import generate_stories
+
+STORIES = generate_stories([2, 3], 2, seed=0)
+HYBRID = {"layer_types": ["conv", "full_attention", "conv", "conv"]}
+EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2, "router_aux_loss_coef": 0.5}
+OTHERS = {
+    "granite": {"logits_scaling": 4.0},
+    "cohere": {"logit_scale": 0.25},
+    "opt": {"ffn_dim": 64, "word_embed_proj_dim": 16},
+    "gptj": {"rotary_dim": 4},
+    "bloom": {},
+    "falcon": {},
+    "lfm2": HYBRID,
+    "mamba": {"state_size": 4},
+    "mixtral": EXPERTS,
+}
+
+
+def plain_losses(model):
+    logits = [byhand.final_logits(model, story.prompt).float() for story in STORIES]
+    answers = [byhand.first_token(model, story.answer) for story in STORIES]
+    return [-float(one.log_softmax(-1)[answer]) for one, answer in zip(logits, answers, strict=True)]
+
+
+@pytest.mark.parametrize("kind", OTHERS)
+def test_the_lens_ends_in_the_models_own_loss_which_is_what_lora_trains_on(tiny_folder, tmp_path, kind):
+    model = load_model(tiny_folder(kind, **OTHERS[kind]))
+    expected = plain_losses(model)
+    np.testing.assert_allclose(logit_lens(model, STORIES).query("layer == 4").answer_loss, expected, atol=1e-4)
+    for part in model.network.modules():  # no dropout
+        part.train = lambda mode=True, part=part: part
+    curve = finetune(model, STORIES, Recipe("lora", epochs=3, learning_rate=3e-3, warmup_steps=0), tmp_path)[1]
+    assert curve.loss[0] == pytest.approx(np.mean(expected), abs=1e-4) and curve.loss[2] < curve.loss[0]
+
+
+@pytest.mark.parametrize("kind", ["mamba", "mixtral", "lfm2"])
+def test_bfloat16_is_not_taken_for_a_fault(tiny_folder, kind):
+    model = load_model(tiny_folder(kind, **OTHERS[kind]), dtype="bfloat16")
+    np.testing.assert_allclose(logit_lens(model, STORIES).query("layer == 4").answer_loss, plain_losses(model), 0.03)
+
+
+def test_attention_is_given_for_the_blocks_that_have_it(tiny_folder):
+    table = attention_to(load_model(tiny_folder("lfm2", **HYBRID)), "Amy is Paul's", 0)
+    assert set(table.dropna().layer) == {2} and table.dropna().attention.iloc[0] == pytest.approx(1)
+    assert attention_to(load_model(tiny_folder("mamba", state_size=4)), "Amy is Paul's", 0).attention.isna().all()
+
+
+def test_a_users_hook_on_one_position_reaches_every_story(tiny_folder):
+    def silence(_, args):
+        args[0][:, 3] = 0
+
+    model = load_model(tiny_folder("llama"))
+    unhooked = plain_losses(model)
+    with model.blocks[1].register_forward_pre_hook(silence):
+        found = logit_lens(model, STORIES).query("layer == 4").answer_loss
+        np.testing.assert_allclose(found, plain_losses(model), atol=1e-4)
+        source, target, replaced = byhand.flipping_pair(model)
+        cell = patch(model, source, target, [replaced + 1]).logit_diff[2]
+        assert cell == pytest.approx(byhand.patched_difference(model, source, target, 2, replaced + 1), abs=1e-4)
+    assert np.abs(found - unhooked).min() > 1e-3 and model.packs(20)
+
+
+def test_a_hook_that_the_lens_cannot_follow_is_refused(tiny_gpt2):
+    def shift(_, __, output):
+        output.logits = output.logits + torch.arange(output.logits.shape[-1])
+
+    with tiny_gpt2.network.register_forward_hook(shift), pytest.raises(HopdepthError, match="cannot follow"):
+        logit_lens(tiny_gpt2, STORIES)
+
+
+def test_a_context_that_is_not_stated_is_not_believed(tiny_folder):
+    model = load_model(tiny_folder("bloom", max_position_embeddings=None))
+    assert model.tokenizer.model_max_length > 10**20 and (model.limit, model.context) == (None, 2048)
