@@ -135,6 +135,7 @@ def _fit(columns: Floats, clusters: pd.Series, seed: int, groups: Codes | None =
     if own @ own <= _NOTHING:
         raise Unidentified
     slope, units = float(own @ outcome / (own @ own)), float(sizes[1] / sizes[0])
+    slope = slope if abs(slope) > _NOTHING**2 else 0.0
 
     cluster, names = pd.factorize(clusters.astype(str), sort=True)
     count, basis = len(names), np.column_stack([own, outcome - slope * own, others])
