@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from timing import timed
 
-from hopdepth.architecture import Model
 from hopdepth.engine.kernels import product, uses_onednn
+from hopdepth.engine.model import Model
 
 
 def _per_token(model: Model) -> tuple[float, float, float]:

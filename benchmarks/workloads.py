@@ -11,21 +11,21 @@ import useful
 from timing import serve, timed
 from transformers import PrinterCallback, TrainerCallback
 
-from hopdepth.architecture import Model
-from hopdepth.catalogue import hub_reference
-from hopdepth.family.anonymise import anonymise_pair, anonymise_story
-from hopdepth.family.generate import training_stories
-from hopdepth.family.pairs import generate_pairs
+from hopdepth.engine.model import Model
+from hopdepth.engine.tokens import answer_tokens, encode_prompts
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.lens import logit_lens
+from hopdepth.loading.catalogue import hub_reference
+from hopdepth.loading.tiny import save_tiny_model
 from hopdepth.models import load_model
 from hopdepth.patching import fast, patch
 from hopdepth.patching.cells import Cells
 from hopdepth.patching.flips import find_flips
 from hopdepth.stories import generate_stories
-from hopdepth.tasks import FAMILY_ANSWERS
-from hopdepth.tiny import save_tiny_model
-from hopdepth.tokens import answer_tokens, encode_prompts
+from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story
+from hopdepth.tasks.family.generate import training_stories
+from hopdepth.tasks.family.pairs import generate_pairs
+from hopdepth.tasks.records import FAMILY_ANSWERS
 
 Task = dict[str, Any]
 WARM_UP_STEPS, TIMED_STEPS = 2, 10

@@ -9,14 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from hopdepth.depth.observations import OBSERVATIONS, Check, Evidence, tables_of
 from hopdepth.depth.samples import Sample, Source, samples
 from hopdepth.depth.verdicts import NOT_SOLVED, fit_all, verdict_table
 from hopdepth.errors import HopdepthError
+from hopdepth.paper.observations import OBSERVATIONS, Check, Evidence, tables_of
+from hopdepth.paper.tables import table2
 from hopdepth.plots.data import Spec
 from hopdepth.plots.render import save
 from hopdepth.plots.style import theme
-from hopdepth.study.paper_tables import table2
 from hopdepth.study.plan import Study
 from hopdepth.study.questions import depth_sources, files_named, observation_plans
 from hopdepth.study.summaries import table2_rows
@@ -103,7 +103,7 @@ class Merged:
         return tables_of(found)
 
     def draw(self, spec: Spec, folder: Path, **depth_tables: pd.DataFrame) -> None:
-        kind, name = importlib.import_module(f"hopdepth.plots.{spec['kind']}"), spec["name"]
+        kind, name = importlib.import_module(f"hopdepth.plots.kinds.{spec['kind']}"), spec["name"]
         if "variants" in spec:
             data = _joined(
                 [

@@ -13,11 +13,11 @@ from comparison import beside_paper
 from merging import Merged
 
 from hopdepth.errors import HopdepthError
-from hopdepth.files import atomic, write_text
+from hopdepth.report.page import made_with
+from hopdepth.runtime.files import atomic, write_text
+from hopdepth.settings.files import read_overrides, read_yaml
 from hopdepth.study.plan import Study
 from hopdepth.study.questions import depth_sources, files_named, observation_plans
-from hopdepth.study.report import made_with
-from hopdepth.study.settings import read_overrides, read_yaml
 from hopdepth.study.summaries import all_results, figure_specs
 from hopdepth.tables import write_csv, write_table
 

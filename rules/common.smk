@@ -9,16 +9,22 @@ from snakemake.settings.enums import RerunTrigger
 
 runpy.run_path(f"{workflow.basedir}/workflow/scripts/bootstrap.py")
 
-from hopdepth.catalogue import catalogue
+from hopdepth.loading.catalogue import catalogue
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import TRAINING_VERSION
-from hopdepth.study import checkpoints, ledger, locks, manifests
-from hopdepth.study import naming, questions, summaries, targets
+from hopdepth.finetuning import store as checkpoints
+from hopdepth.runtime import ledger
+from hopdepth.runtime import locks
+from hopdepth.loading import manifests
+from hopdepth.study import naming
+from hopdepth.study import questions
+from hopdepth.study import summaries
+from hopdepth.study import targets
 from hopdepth.study import resources as sizing
-from hopdepth.study.fingerprints import code_digest
+from hopdepth.runtime.fingerprints import code_digest
 from hopdepth.study.naming import Variant
 from hopdepth.study.plan import Study
-from hopdepth.study.settings import read_overrides
+from hopdepth.settings.files import read_overrides
 
 # How users' files were read is said once, and not again by each job on a cluster.
 logging.getLogger("hopdepth").addHandler(logging.StreamHandler())

@@ -28,7 +28,7 @@ rule figure:
         code=lambda wildcards: code_digest(
             "draw_figure",
             "tables",
-            f"hopdepth.plots.{FIGURES[wildcards.figure]['kind']}",
+            f"hopdepth.plots.kinds.{FIGURES[wildcards.figure]['kind']}",
         ),
     script:
         "../workflow/scripts/draw_figure.py"

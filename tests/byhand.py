@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from hopdepth.family.pairs import generate_pairs
-from hopdepth.tasks import FAMILY_ANSWERS
+from hopdepth.tasks.family.pairs import generate_pairs
+from hopdepth.tasks.records import FAMILY_ANSWERS
 
 # Blocks and final norm, by name.
 _LLAMA = ("model.layers", "model.norm")

@@ -7,8 +7,8 @@ import transformers
 from byhand import ARCHITECTURES
 from running import copy_checkout, hopdepth, run
 
+from hopdepth.loading.tiny import save_tiny_model
 from hopdepth.models import load_model
-from hopdepth.tiny import save_tiny_model
 
 transformers.logging.disable_progress_bar()
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from hopdepth.attention import attention_to
+from hopdepth.analyses.passes.attention import attention_to
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.train import finetune

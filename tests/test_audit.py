@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from running import hopdepth
 
-from hopdepth.audit.facts import Puzzle
-from hopdepth.audit.solver import judge
-from hopdepth.audit.summary import audit_stories, by_hops
 from hopdepth.stories import Story
-from hopdepth.tasks import FAMILY_ANSWERS, write_records
+from hopdepth.tasks.audit import audit_stories, by_hops
+from hopdepth.tasks.family.logic.facts import Puzzle
+from hopdepth.tasks.family.logic.solver import judge
+from hopdepth.tasks.records import FAMILY_ANSWERS, write_records
 
 
 def chain(text, answer):

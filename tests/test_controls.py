@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hopdepth.audit.summary import audit_stories
-from hopdepth.binding import binding_pairs
 from hopdepth.errors import HopdepthError
-from hopdepth.family.anonymise import anonymise_story
-from hopdepth.family.relations import RELATION
 from hopdepth.stories import generate_stories
+from hopdepth.tasks.audit import audit_stories
+from hopdepth.tasks.binding import binding_pairs
+from hopdepth.tasks.family.anonymise import anonymise_story
+from hopdepth.tasks.family.relations import RELATION
 
 STYLES = ["clutrr", "strict", "matched", "entailed", "binding"]
 

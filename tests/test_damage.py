@@ -7,11 +7,12 @@ import pytest
 from running import ROOT, hopdepth, job_counts
 
 from hopdepth.errors import HopdepthError
-from hopdepth.family.anonymise import anonymise_story
-from hopdepth.family.generate import training_stories
-from hopdepth.study import checkpoints, targets
+from hopdepth.finetuning import store as checkpoints
+from hopdepth.study import targets
 from hopdepth.study.plan import Study
 from hopdepth.study.summaries import figure_specs
+from hopdepth.tasks.family.anonymise import anonymise_story
+from hopdepth.tasks.family.generate import training_stories
 
 LORA = "gpt2@stand-in+lora+family-clutrr-anonymous-train2to3+seed0+epoch1"
 WEIGHTS = "adapter_model.safetensors"

@@ -10,12 +10,12 @@ from transformers import TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
 from hopdepth.errors import HopdepthError
-from hopdepth.family.generate import training_stories
 from hopdepth.finetuning import train
 from hopdepth.finetuning.recipe import TRAINING_VERSION, Recipe
 from hopdepth.finetuning.trainer import AnswerTrainer, answer_dataset, trainable_network
 from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
+from hopdepth.tasks.family.generate import training_stories
 
 STORIES = training_stories(5, 16, seed=0)
 REGIMES = ["lora", "full"]

@@ -8,7 +8,7 @@ from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
 from hopdepth.stories import read_stories
 from hopdepth.tables import read_provenance, read_table
-from hopdepth.tasks import load_pairs, load_stories
+from hopdepth.tasks.records import load_pairs, load_stories
 
 
 @pytest.fixture(autouse=True, params=sorted((ROOT / "tests/formats").iterdir()), ids=lambda path: path.name)

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 import torch
 
-from hopdepth.attention import attention_to
-from hopdepth.lens import lens_and_residual, lens_grid, logit_lens
+from hopdepth.analyses.passes.attention import attention_to
+from hopdepth.analyses.passes.lens import lens_and_residual, lens_grid, logit_lens
 from hopdepth.stories import Story, generate_stories
 
 STORIES = generate_stories([6, 2, 15, 3], 3, seed=0)

@@ -9,15 +9,15 @@ from safetensors.torch import load_file, save_file
 from tokenizers.processors import TemplateProcessing
 from transformers import AutoModelForCausalLM, LlamaForCausalLM
 
-from hopdepth.catalogue import catalogue, hub_reference
 from hopdepth.engine import packed
+from hopdepth.engine.tokens import answer_tokens, encode_prompts
 from hopdepth.errors import HopdepthError
 from hopdepth.lens import logit_lens
+from hopdepth.loading.catalogue import catalogue, hub_reference
 from hopdepth.models import load_model
 from hopdepth.patching import patch
 from hopdepth.stories import Story, generate_stories
-from hopdepth.tasks import FAMILY_ANSWERS
-from hopdepth.tokens import answer_tokens, encode_prompts
+from hopdepth.tasks.records import FAMILY_ANSWERS
 
 
 def edited_copy(folder, target, change):

@@ -11,9 +11,9 @@ from PIL import Image
 from running import BIN, ROOT, hopdepth, job_counts, run
 
 from hopdepth.models import load_model
+from hopdepth.settings.files import read_overrides
 from hopdepth.study import estimate
 from hopdepth.study.plan import Study
-from hopdepth.study.settings import read_overrides
 from hopdepth.tables import read_table
 
 NAME = "my $model <1>"

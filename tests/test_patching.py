@@ -7,13 +7,13 @@ import pytest
 import torch
 from torch import nn
 
+from hopdepth.analyses.passes.examples import example_tables
 from hopdepth.engine.packed import PackedPass
 from hopdepth.errors import HopdepthError
-from hopdepth.examples import example_tables
-from hopdepth.family.pairs import generate_pairs
 from hopdepth.patching import patch
 from hopdepth.patching.curves import recovery_curves
 from hopdepth.patching.flips import find_flips
+from hopdepth.tasks.family.pairs import generate_pairs
 
 ENGINES = ["fast", "nnsight"]
 

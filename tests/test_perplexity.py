@@ -5,8 +5,8 @@ import pytest
 import torch
 from tokenizers.processors import TemplateProcessing
 
+from hopdepth.analyses.passes.perplexity import split_windows, text_perplexity, windows
 from hopdepth.errors import HopdepthError
-from hopdepth.perplexity import split_windows, text_perplexity, windows
 from hopdepth.stories import generate_stories
 
 TEXT = generate_stories([6], 1, seed=0)[0].prompt

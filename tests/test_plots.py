@@ -6,7 +6,7 @@ import pytest
 from matplotlib.text import Text
 from PIL import Image
 
-from hopdepth.plots import forest, lens_grid, recovery
+from hopdepth.plots.kinds import forest, lens_grid, recovery
 from hopdepth.plots.render import save
 from hopdepth.plots.style import hop_colour, printable, theme
 from hopdepth.study.plan import Study
@@ -71,7 +71,7 @@ def test_curves_without_any_flipped_pair_are_drawn_as_missing(tmp_path, name):
 def test_an_example_without_a_flipped_pair_is_drawn_as_missing(tmp_path, name):
     kind = SPECS[name]["kind"]
     spec = spec_with(name, tmp_path, **{kind: pd.DataFrame({"hops": [3]})})
-    assert "missing: no pair flipped" in drawn(importlib.import_module(f"hopdepth.plots.{kind}"), spec)[2]
+    assert "missing: no pair flipped" in drawn(importlib.import_module(f"hopdepth.plots.kinds.{kind}"), spec)[2]
 
 
 @pytest.mark.filterwarnings("error")

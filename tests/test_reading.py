@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hopdepth import text
-from hopdepth.corpus import read_corpus
+from hopdepth.analyses.corpus import read_corpus
 from hopdepth.depth.samples import about_pairs
 from hopdepth.errors import HopdepthError
-from hopdepth.reading.task_files import read_task
+from hopdepth.runtime import text
 from hopdepth.stories import Story, generate_stories, read_stories
-from hopdepth.tasks import FAMILY_ANSWERS, candidates_of, load_stories, write_records
+from hopdepth.tasks.own.splits import read_task
+from hopdepth.tasks.records import FAMILY_ANSWERS, candidates_of, load_stories, write_records
 
 HEADER = ["prompt", "answer", "hops"]
 ROWS = [['Zoë\'s cup, "big"; is', "red", 1], ["=A1 $x$ <b> {0}\nis", "None", 2]]

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import torch
 
+from hopdepth.engine.tokens import answer_tokens
 from hopdepth.errors import HopdepthError
-from hopdepth.family.pairs import generate_pairs
 from hopdepth.lens import logit_lens
+from hopdepth.loading.sources import locate
 from hopdepth.models import load_model
 from hopdepth.patching import patch
 from hopdepth.patching.flips import find_flips
-from hopdepth.sources import locate
 from hopdepth.stories import generate_stories
-from hopdepth.tasks import FAMILY_ANSWERS
-from hopdepth.tokens import answer_tokens
+from hopdepth.tasks.family.pairs import generate_pairs
+from hopdepth.tasks.records import FAMILY_ANSWERS
 
 pytestmark = pytest.mark.download
 

@@ -11,9 +11,9 @@ from pandas.testing import assert_frame_equal
 from running import ROOT, run
 
 from hopdepth.depth.sentences import interval
+from hopdepth.settings.files import read_yaml
 from hopdepth.study.naming import REGIME_LABELS
 from hopdepth.study.plan import Study
-from hopdepth.study.settings import read_yaml
 from hopdepth.study.summaries import table2_rows
 from hopdepth.tables import read_table
 

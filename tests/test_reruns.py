@@ -77,14 +77,14 @@ def test_a_changed_setting(moved, checkout, config, jobs):
 @pytest.mark.parametrize(
     ("path", "jobs"),
     [
-        ("src/hopdepth/plots/residual.py", {"figure": 2}),
+        ("src/hopdepth/plots/kinds/residual.py", {"figure": 2}),
         ("src/hopdepth/plots/style.py", {"figure": 27}),
         ("src/hopdepth/patching/curves.py", {"patching": 4, "figure": 11, **VERDICTS}),
-        ("src/hopdepth/attention.py", {"examples": 3, "figure": 6}),
+        ("src/hopdepth/analyses/passes/attention.py", {"examples": 3, "figure": 6}),
         ("workflow/scripts/run_perplexity.py", {"perplexity": 3, "table2": 1, "observations": 1}),
         ("src/hopdepth/engine/pack.py", {**ANALYSES, "figure": 25, "table2": 1, **VERDICTS}),
         ("src/hopdepth/depth/slope.py", {"figure": 5, **VERDICTS}),
-        ("src/hopdepth/audit/solver.py", {"audit": 2, "audit_table": 1, "figure": 6, **VERDICTS}),
+        ("src/hopdepth/tasks/family/logic/solver.py", {"audit": 2, "audit_table": 1, "figure": 6, **VERDICTS}),
         ("src/hopdepth/data/sample.txt", {"corpus": 1, "perplexity": 3, "table2": 1, "observations": 1}),
     ],
 )
@@ -106,7 +106,11 @@ def test_only_a_new_training_version_retrains(moved, checkout):
 
 
 def test_a_move_a_reinstall_a_touch_a_comment_or_a_resource_setting_reruns_nothing(moved, checkout):
-    edit(checkout / "src/hopdepth/lens.py", '"""The logit lens', '# A comment.\n"""Reworded: the logit lens')
+    edit(
+        checkout / "src/hopdepth/analyses/passes/lens.py",
+        '"""The logit lens',
+        '# A comment.\n"""Reworded: the logit lens',
+    )
     edit(checkout / "workflow/scripts/run_finetune.py", "with running()", "\n# A comment.\nwith  running()")
     edit(checkout / "envs/models.yaml", "channels", "# A comment.\nchannels")
     for path in (moved / "results/stories").iterdir():

@@ -5,9 +5,8 @@ import sys
 import pytest
 from running import hopdepth
 
-from hopdepth import machine
-from hopdepth.files import write_json
-from hopdepth.study import locks
+from hopdepth.runtime import locks, machine
+from hopdepth.runtime.files import write_json
 from hopdepth.study.naming import Variant
 from hopdepth.study.plan import Study
 from hopdepth.study.resources import local_threads, request
@@ -60,7 +59,7 @@ def test_a_lock_is_cleared_only_when_its_owner_is_dead(tmp_path, monkeypatch, ow
     lock.parent.mkdir(parents=True)
     lock.touch()
     if owner == "dead":
-        code = "import os; from hopdepth.study.locks import announce_run; announce_run(); os._exit(1)"
+        code = "import os; from hopdepth.runtime.locks import announce_run; announce_run(); os._exit(1)"
         subprocess.run([sys.executable, "-c", code], check=False)
     elif owner == "alive":
         locks.announce_run()

@@ -6,11 +6,11 @@ import byhand
 import pytest
 import torch
 
-from hopdepth.family.generate import training_stories
 from hopdepth.finetuning import train
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.trainer import AnswerTrainer
 from hopdepth.models import load_model
+from hopdepth.tasks.family.generate import training_stories
 
 STORIES = training_stories(3, 16, seed=0)
 

@@ -6,10 +6,10 @@ import pytest
 from running import ROOT, hopdepth, run
 
 from hopdepth.errors import HopdepthError
+from hopdepth.settings.files import read_overrides, read_yaml, schema, validated
 from hopdepth.study.estimate import job_counts
 from hopdepth.study.plan import Study
 from hopdepth.study.questions import observation_plans
-from hopdepth.study.settings import read_overrides, read_yaml, schema, validated
 from hopdepth.study.summaries import figure_specs
 
 
@@ -131,10 +131,10 @@ def test_every_script_imports_job_before_any_package():
 
 def test_stories_statistics_plots_and_planning_import_no_torch(tmp_path):
     code = """if True:
-        import importlib, pkgutil, sys, hopdepth.plots, hopdepth.family.pairs, hopdepth.study.estimate
-        import hopdepth.stories, hopdepth.depth.observations
-        for module in pkgutil.iter_modules(hopdepth.plots.__path__):
-            importlib.import_module(f"hopdepth.plots.{module.name}")
+        import importlib, pkgutil, sys, hopdepth.plots.kinds, hopdepth.tasks.family.pairs, hopdepth.study.estimate
+        import hopdepth.stories, hopdepth.paper.observations
+        for module in pkgutil.iter_modules(hopdepth.plots.kinds.__path__):
+            importlib.import_module(f"hopdepth.plots.kinds.{module.name}")
         print("torch" in sys.modules)"""
     assert run(tmp_path, sys.executable, "-c", code).stdout.strip().endswith("False")
 

@@ -4,10 +4,10 @@ import byhand
 import numpy as np
 import pytest
 
+from hopdepth.analyses.passes.skipping import skip_blocks
 from hopdepth.models import load_model
-from hopdepth.skipping import skip_blocks
 from hopdepth.stories import generate_stories
-from hopdepth.tasks import FAMILY_ANSWERS
+from hopdepth.tasks.records import FAMILY_ANSWERS
 
 STORIES = generate_stories([2, 3], 2, seed=0)
 

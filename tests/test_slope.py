@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from pointer_model import save_pointer_model
 
+from hopdepth.analyses.crossings import answer_depth
 from hopdepth.depth import depth_slope
-from hopdepth.depth.measures import answer_depth
 from hopdepth.depth.samples import Sample, about_stories
 from hopdepth.depth.slope import Slope, cluster_mean, over_seeds
 from hopdepth.depth.verdicts import fit_all, verdict_table

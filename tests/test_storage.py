@@ -6,9 +6,9 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 
+from hopdepth.analyses.chunks import resumable
 from hopdepth.errors import HopdepthError
-from hopdepth.files import atomic, remove_leftovers
-from hopdepth.study.resume import resumable
+from hopdepth.runtime.files import atomic, remove_leftovers
 from hopdepth.tables import read_provenance, read_table, write_csv, write_table
 
 TABLE = pd.DataFrame({"token": ["=1+1", " -", "$"], "value": [-1.5, 2.0, 3.0]})

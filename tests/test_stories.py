@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hopdepth.audit.facts import puzzle_of
-from hopdepth.audit.solver import judge
 from hopdepth.errors import HopdepthError
-from hopdepth.family.anonymise import anonymise_pair, anonymise_story
-from hopdepth.family.generate import training_stories
-from hopdepth.family.pairs import generate_pairs
 from hopdepth.stories import generate_stories
-from hopdepth.tasks import FAMILY_ANSWERS
+from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story
+from hopdepth.tasks.family.generate import training_stories
+from hopdepth.tasks.family.logic.facts import puzzle_of
+from hopdepth.tasks.family.logic.solver import judge
+from hopdepth.tasks.family.pairs import generate_pairs
+from hopdepth.tasks.records import FAMILY_ANSWERS
 
 quick = settings(max_examples=20, derandomize=True, deadline=None)
 seeds, hop_counts = st.integers(0, 10**6), st.integers(2, 15)

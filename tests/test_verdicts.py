@@ -4,18 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hopdepth.depth import measures
-from hopdepth.depth.observations import observation_tables
+from hopdepth.analyses import crossings as measures
 from hopdepth.depth.samples import Sample, samples
 from hopdepth.depth.sentences import answers
 from hopdepth.depth.verdicts import fit_all, slope_table, verdict_table
-from hopdepth.family.generate import clutrr_stories
-from hopdepth.family.pairs import generate_pairs
-from hopdepth.files import write_json
+from hopdepth.paper.observations import observation_tables
+from hopdepth.runtime.files import write_json
 from hopdepth.study import questions
 from hopdepth.study.plan import Study
 from hopdepth.tables import write_table
-from hopdepth.tasks import write_records
+from hopdepth.tasks.family.generate import clutrr_stories
+from hopdepth.tasks.family.pairs import generate_pairs
+from hopdepth.tasks.records import write_records
 
 HOPS = np.repeat(np.arange(2, 8), 40)
 WOBBLE = np.tile([-0.2, 0.2], 120)

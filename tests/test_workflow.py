@@ -14,10 +14,10 @@ from torch.nn.functional import cross_entropy
 
 from hopdepth.models import load_model
 from hopdepth.perplexity import text_perplexity
+from hopdepth.settings.files import read_yaml
 from hopdepth.stories import read_stories
 from hopdepth.study import estimate
 from hopdepth.study.plan import Study
-from hopdepth.study.settings import read_yaml
 from hopdepth.study.summaries import figure_specs
 from hopdepth.tables import read_provenance, read_table
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from hopdepth.architecture import Model
-from hopdepth.files import PathLike
-from hopdepth.sources import locate
-from hopdepth.tasks import FAMILY_ANSWERS
-from hopdepth.tokens import answer_tokens
-from hopdepth.weights import load_folder
+from hopdepth.engine.model import Model
+from hopdepth.engine.tokens import answer_tokens
+from hopdepth.loading.sources import locate
+from hopdepth.loading.weights import load_folder
+from hopdepth.runtime.files import PathLike
+from hopdepth.tasks.records import FAMILY_ANSWERS
 
 __all__ = ["Model", "load_model"]
 

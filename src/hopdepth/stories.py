@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from hopdepth.controls import CONTROLS, control_stories
 from hopdepth.errors import HopdepthError, suggest
-from hopdepth.family.generate import clutrr_stories, even_counts
-from hopdepth.reading.stories import read_stories
-from hopdepth.tasks import Story
+from hopdepth.tasks.family.controls import CONTROLS, control_stories
+from hopdepth.tasks.family.generate import clutrr_stories, even_counts
+from hopdepth.tasks.own.stories import read_stories
+from hopdepth.tasks.records import Story
 
 __all__ = ["Story", "generate_stories", "read_stories"]
 

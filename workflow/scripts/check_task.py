@@ -1,9 +1,9 @@
 from job import running
 
-from hopdepth.files import read_json, write_json
-from hopdepth.preflight import check_task
-from hopdepth.study.manifests import folders
-from hopdepth.tasks import load_pairs, load_stories
+from hopdepth.loading.manifests import folders
+from hopdepth.loading.preflight import check_task
+from hopdepth.runtime.files import read_json, write_json
+from hopdepth.tasks.records import load_pairs, load_stories
 
 with running() as job:
     model = read_json(job.input.manifest)

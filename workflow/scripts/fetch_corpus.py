@@ -2,10 +2,10 @@ from pathlib import Path
 
 from job import running
 
-from hopdepth.corpus import read_corpus, wikitext2
+from hopdepth.analyses.corpus import read_corpus, wikitext2
 from hopdepth.errors import HopdepthError
-from hopdepth.files import file_digest, write_json
-from hopdepth.locations import PACKAGE
+from hopdepth.runtime.files import file_digest, write_json
+from hopdepth.runtime.locations import PACKAGE
 
 with running() as job:
     corpus = job.settings["corpus"]

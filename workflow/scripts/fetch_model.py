@@ -2,13 +2,13 @@ from dataclasses import asdict
 
 from job import log, running
 
-from hopdepth.catalogue import find_entry
-from hopdepth.files import write_json
-from hopdepth.sources import local_folder, locate, twin_of
+from hopdepth.loading.catalogue import find_entry
+from hopdepth.loading.manifests import held_commits, manifest, require_unchanged
+from hopdepth.loading.sizes import size_on_disk, size_on_hub
+from hopdepth.loading.sources import local_folder, locate, twin_of
+from hopdepth.runtime.files import write_json
 from hopdepth.study.fit import require_fit
-from hopdepth.study.manifests import held_commits, manifest, require_unchanged
 from hopdepth.study.naming import Variant
-from hopdepth.study.sizes import size_on_disk, size_on_hub
 from hopdepth.study.work import Size, Work
 
 with running() as job, held_commits(job.wildcards.model, job.settings["content"]) as commits:

@@ -3,8 +3,8 @@ import logging
 from job import running
 
 from hopdepth.errors import HopdepthError
-from hopdepth.reading.task_files import read_task
-from hopdepth.tasks import records_digest, write_records
+from hopdepth.tasks.own.splits import read_task
+from hopdepth.tasks.records import records_digest, write_records
 
 with running() as job:
     logging.getLogger("hopdepth").setLevel(logging.ERROR)  # how the file was read has been said at the start

@@ -17,8 +17,8 @@ from typing import Any
 import bootstrap  # noqa: F401
 
 from hopdepth.errors import HopdepthError
-from hopdepth.files import digest, file_digest, is_full_disk, read_json, remove_leftovers
-from hopdepth.study import ledger
+from hopdepth.runtime import ledger
+from hopdepth.runtime.files import digest, file_digest, is_full_disk, read_json, remove_leftovers
 
 # Snakemake appends its own host's packages to the path, where they would fill in for any that a conda
 # environment lacks.

@@ -5,10 +5,10 @@ from job import running
 
 import transformers
 
-from hopdepth.files import atomic, write_json
-from hopdepth.sources import Source
-from hopdepth.study.manifests import manifest, model_digest
-from hopdepth.tiny import save_tiny_model
+from hopdepth.loading.manifests import manifest, model_digest
+from hopdepth.loading.sources import Source
+from hopdepth.loading.tiny import save_tiny_model
+from hopdepth.runtime.files import atomic, write_json
 
 with running() as job:
     transformers.logging.disable_progress_bar()

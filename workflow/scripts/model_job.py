@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 import transformers
 
-from hopdepth.architecture import Model
-from hopdepth.study.loading import load_variant
+from hopdepth.engine.model import Model
 from hopdepth.study.naming import Variant
+from hopdepth.study.variants import load_variant
 from hopdepth.tables import write_table
 
 transformers.logging.disable_progress_bar()

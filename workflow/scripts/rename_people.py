@@ -1,7 +1,7 @@
 from job import running
 
-from hopdepth.family.anonymise import anonymise_pair, anonymise_story
-from hopdepth.tasks import load_pairs, load_stories, write_records
+from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story
+from hopdepth.tasks.records import load_pairs, load_stories, write_records
 
 with running() as job:
     source, target = job.input[0], job.output[0]

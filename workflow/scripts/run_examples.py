@@ -4,9 +4,9 @@ from job import running
 
 from model_job import load, write
 
-from hopdepth.examples import example_tables
-from hopdepth.study.resume import by_hops, resumable
-from hopdepth.tasks import load_pairs
+from hopdepth.analyses.chunks import by_hops, resumable
+from hopdepth.analyses.passes.examples import example_tables
+from hopdepth.tasks.records import load_pairs
 
 with running() as job:
     tables = partial(example_tables, load(job), engine=job.settings["engine"])

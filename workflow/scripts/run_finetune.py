@@ -5,10 +5,10 @@ from typing import Any
 from job import Job, log, running
 
 from hopdepth.errors import HopdepthError
-from hopdepth.files import atomic, remove_leftovers
 from hopdepth.finetuning.recipe import Recipe
-from hopdepth.study.checkpoints import CURVE, KEPT, Finetune, epoch_folder, free_folder, link_folder, publish
-from hopdepth.study.manifests import as_base
+from hopdepth.finetuning.store import CURVE, KEPT, Finetune, epoch_folder, free_folder, link_folder, publish
+from hopdepth.loading.manifests import as_base
+from hopdepth.runtime.files import atomic, remove_leftovers
 from hopdepth.tables import read_table, write_table
 
 _WORSE_THAN_GUESSING = 14  # the loss of an even guess among a million tokens

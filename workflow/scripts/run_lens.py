@@ -4,9 +4,9 @@ from job import running
 
 from model_job import load, write
 
-from hopdepth.lens import lens_and_residual
-from hopdepth.study.resume import batches, resumable
-from hopdepth.tasks import load_stories
+from hopdepth.analyses.chunks import batches, resumable
+from hopdepth.analyses.passes.lens import lens_and_residual
+from hopdepth.tasks.records import load_stories
 
 with running() as job:
     chunks = batches(load_stories(job.input.stories), 100)

@@ -4,9 +4,9 @@ from job import running
 
 from model_job import load, write
 
+from hopdepth.analyses.chunks import by_hops, resumable
 from hopdepth.patching.curves import recovery_curves
-from hopdepth.study.resume import by_hops, resumable
-from hopdepth.tasks import load_pairs
+from hopdepth.tasks.records import load_pairs
 
 with running() as job:
     curves = partial(recovery_curves, load(job), wanted=job.settings["pairs"], engine=job.settings["engine"])

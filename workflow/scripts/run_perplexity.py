@@ -6,10 +6,10 @@ from job import log, running
 import pandas as pd
 from model_job import load, write
 
-from hopdepth.files import read_json
-from hopdepth.perplexity import Window, perplexity, split_windows, window_loss, windows
-from hopdepth.study.resume import batches, resumable
-from hopdepth.tokens import encode_texts
+from hopdepth.analyses.chunks import batches, resumable
+from hopdepth.analyses.passes.perplexity import Window, perplexity, split_windows, window_loss, windows
+from hopdepth.engine.tokens import encode_texts
+from hopdepth.runtime.files import read_json
 
 with running() as job:
     model, corpus = load(job), read_json(job.input.corpus)

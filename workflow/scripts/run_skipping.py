@@ -2,9 +2,9 @@ from job import running
 
 from model_job import load, write
 
-from hopdepth.skipping import skip_blocks
-from hopdepth.study.resume import batches, resumable
-from hopdepth.tasks import load_stories
+from hopdepth.analyses.chunks import batches, resumable
+from hopdepth.analyses.passes.skipping import skip_blocks
+from hopdepth.tasks.records import load_stories
 
 with running() as job:
     model, chunks = load(job), batches(load_stories(job.input.stories), 100)

@@ -1,6 +1,6 @@
 from job import running
 
-from hopdepth.depth.observations import observation_tables
+from hopdepth.paper.observations import observation_tables
 from hopdepth.tables import read_table, write_csv
 
 with running() as job:

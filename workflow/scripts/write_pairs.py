@@ -1,8 +1,8 @@
 from job import running
 
-from hopdepth.binding import binding_pairs
-from hopdepth.family.pairs import generate_pairs
-from hopdepth.tasks import write_records
+from hopdepth.tasks.binding import binding_pairs
+from hopdepth.tasks.family.pairs import generate_pairs
+from hopdepth.tasks.records import write_records
 
 with running() as job:
     generate = generate_pairs if "kind" in job.settings else binding_pairs

@@ -1,7 +1,7 @@
 from job import running
 
-from hopdepth.files import write_text
-from hopdepth.study.report import report
+from hopdepth.report.page import report
+from hopdepth.runtime.files import write_text
 
 with running() as job:
     page = report(job.input.previews, job.input.tables, job.input.verdicts, job.input.results, job.settings)

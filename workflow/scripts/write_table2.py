@@ -1,6 +1,6 @@
 from job import running
 
-from hopdepth.study.paper_tables import table2
+from hopdepth.paper.tables import table2
 from hopdepth.tables import write_csv
 
 with running() as job:

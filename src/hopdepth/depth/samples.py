@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from hopdepth.depth import measures
-from hopdepth.family.relations import RELATION
-from hopdepth.intervals import mean_interval
+from hopdepth.analyses import crossings as measures
+from hopdepth.plots.intervals import mean_interval
 from hopdepth.tables import read_table
-from hopdepth.tasks import Pair, Story, load_pairs, load_stories
+from hopdepth.tasks.family.relations import RELATION
+from hopdepth.tasks.records import Pair, Story, load_pairs, load_stories
 
 Source = dict[str, Any]  # as planned by study.questions
 _ABOVE_GUESSING = 0.05

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from hopdepth.architecture import Model
+from hopdepth.engine.model import Model
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from transformers.activations import GELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from hopdepth.architecture import FEEDS_ACTIVATION
+from hopdepth.engine.foreign import is_altered
+from hopdepth.engine.model import FEEDS_ACTIVATION
 from hopdepth.engine.pointwise import dropout, tanh_gelu
-from hopdepth.foreign import is_altered
 
 _GELU_FORMS = {NewGELUActivation: "tanh", GELUActivation: "none"}
 Forwards = dict[nn.Module, Callable[..., Any]]

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from hopdepth.architecture import Model
 from hopdepth.engine.attention import PackedAttention
 from hopdepth.engine.kernels import replaced_forwards
+from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Pack
 from hopdepth.engine.plain import attention_implementation, block_state
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hopdepth.architecture import Model
+from hopdepth.engine.foreign import is_altered
+from hopdepth.engine.model import Model
+from hopdepth.engine.tokens import Tokens
 from hopdepth.errors import HopdepthError
-from hopdepth.foreign import is_altered
-from hopdepth.tokens import Tokens
 
 
 def states_and_logits(model: Model, tokens: Tokens) -> tuple[Tensor, Tensor]:

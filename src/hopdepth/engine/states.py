@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from hopdepth.architecture import Model
+from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Pack
 from hopdepth.engine.packed import PackedPass
 from hopdepth.engine.plain import states_and_logits

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import TrainerCallback
 
-from hopdepth.files import SEAL, files_under, flush, is_sealed, seal
+from hopdepth.runtime.files import SEAL, files_under, flush, is_sealed, seal
 
 log = logging.getLogger(__name__)
 _TENSORS = "trained.safetensors"

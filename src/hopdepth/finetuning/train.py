@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 from transformers import TrainerCallback, set_seed
 
-from hopdepth.architecture import Model
+from hopdepth.engine.model import Model
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.resuming import Checkpoints, NotRestored, discard_checkpoints, latest_checkpoint
 from hopdepth.finetuning.trainer import AnswerTrainer
-from hopdepth.progress import Progress
-from hopdepth.tasks import Story
+from hopdepth.runtime.progress import Progress
+from hopdepth.tasks.records import Story
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,14 @@ from transformers import PrinterCallback, set_seed
 from transformers.pytorch_utils import Conv1D
 from trl import SFTConfig, SFTTrainer
 
-from hopdepth.architecture import Model
 from hopdepth.engine.kernels import fast_kernels
+from hopdepth.engine.model import Model
 from hopdepth.engine.pack import pack_prompts
 from hopdepth.engine.packed import PackedPass
+from hopdepth.engine.tokens import encode_stories
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
-from hopdepth.tasks import Story
-from hopdepth.tokens import encode_stories
+from hopdepth.tasks.records import Story
 
 IGNORED = -100
 _SAMPLE = 32

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from hopdepth.engine.pack import Indices
-from hopdepth.tokens import Tokens
+from hopdepth.engine.tokens import Tokens
 
 
 @dataclass(frozen=True)

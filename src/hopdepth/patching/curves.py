@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hopdepth.architecture import Model
+from hopdepth.engine.model import Model
 from hopdepth.patching.cells import Cells
 from hopdepth.patching.flips import EncodedPair, find_flips
 from hopdepth.patching.recovery import score
-from hopdepth.tasks import Pair
+from hopdepth.tasks.records import Pair
 
 _COLUMNS = {
     **{"pair_id": "str", "story_id": "str", "hops": "int64", "link": "int64", "source": "str", "site": "str"},

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopdepth.architecture import Model
 from hopdepth.engine.chunks import in_chunks
 from hopdepth.engine.kernels import fast_kernels
+from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Indices, add_patches, pack_prompts
 from hopdepth.engine.packed import PackedPass
 from hopdepth.patching.cells import Cells, LogitDiffs

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from hopdepth.architecture import Model
 from hopdepth.engine.chunks import in_chunks
 from hopdepth.engine.kernels import fast_kernels
+from hopdepth.engine.model import Model
 from hopdepth.engine.pack import pack_prompts
 from hopdepth.engine.states import final_states
-from hopdepth.tasks import Pair
-from hopdepth.tokens import Tokens, encode_prompts, replaced_position
+from hopdepth.engine.tokens import Tokens, encode_prompts, replaced_position
+from hopdepth.tasks.records import Pair
 
 _FEWEST_IN_A_ROUND = 4
 

@@ -7,11 +7,11 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from hopdepth.architecture import Model
+from hopdepth.engine.model import Model
+from hopdepth.engine.tokens import encode_prompts, replaced_position, token_texts
 from hopdepth.errors import HopdepthError
 from hopdepth.patching import fast, reference
 from hopdepth.patching.cells import Cells
-from hopdepth.tokens import encode_prompts, replaced_position, token_texts
 
 log = logging.getLogger(__name__)
 ENGINES = {"fast": fast.logit_diffs, "nnsight": reference.logit_diffs}

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from hopdepth.architecture import Model
+from hopdepth.engine.model import Model
 from hopdepth.engine.plain import block_state
 from hopdepth.patching.cells import Cells, LogitDiffs
-from hopdepth.progress import Progress
+from hopdepth.runtime.progress import Progress
 
 
 @torch.no_grad()

@@ -1,1 +1,1 @@
-"""The figures. Each kind's module has `table(spec)`, the data to draw, and `draw(data, spec)`."""
+"""The figures, drawn from result tables alone."""

@@ -3,7 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hopdepth.plots import heat, lens_grid, patching_grid
+from hopdepth.plots import heat
+from hopdepth.plots.kinds import lens_grid, patching_grid
 from hopdepth.plots.page import page
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from hopdepth.files import PathLike, atomic, write_json
 from hopdepth.plots.data import Spec
 from hopdepth.plots.style import theme
+from hopdepth.runtime.files import PathLike, atomic, write_json
 from hopdepth.tables import write_csv
 
 _PREVIEW_DPI = 120
@@ -20,7 +20,7 @@ _UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"
 def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], preview: PathLike, *, dpi: int) -> None:
     """`preview` is what the report shows, whichever formats the images have."""
     # By name, so that a figure's code digest covers its own kind and no other.
-    kind = importlib.import_module(f"hopdepth.plots.{spec['kind']}")
+    kind = importlib.import_module(f"hopdepth.plots.kinds.{spec['kind']}")
     data = kind.table(spec)
     with theme():
         figure = kind.draw(data, spec)

@@ -1,1 +1,1 @@
-"""What the workflow needs around the analyses: settings, names, the plan of a run, and kept work."""
+"""The plan of a run: which jobs there are, what each is called, and what it needs."""

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
 
-from hopdepth import machine
-from hopdepth.catalogue import hub_reference
-from hopdepth.sources import base_of, twin_of
+from hopdepth.loading.catalogue import hub_reference
+from hopdepth.loading.sizes import size_on_disk, size_on_hub
+from hopdepth.loading.sources import base_of, twin_of
+from hopdepth.runtime import machine
 from hopdepth.study import resources, summaries
 from hopdepth.study import work as costs
 from hopdepth.study.fit import shortfall
 from hopdepth.study.naming import Variant
 from hopdepth.study.plan import Study
-from hopdepth.study.sizes import size_on_disk, size_on_hub
 from hopdepth.study.subjects import STAND_IN, Subject
 from hopdepth.study.work import Size, Work
 

@@ -2,8 +2,8 @@
 
 import math
 
-from hopdepth import machine
 from hopdepth.errors import HopdepthError
+from hopdepth.runtime import machine
 from hopdepth.study import work as costs
 from hopdepth.study.work import Config, Size, Work
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from hopdepth.errors import HopdepthError
-from hopdepth.locations import PACKAGE
+from hopdepth.loading.manifests import model_digest
+from hopdepth.runtime.contents import content_digest
+from hopdepth.runtime.locations import PACKAGE
+from hopdepth.settings.files import Config, tidied, validated
 from hopdepth.study import naming
-from hopdepth.study.contents import content_digest
-from hopdepth.study.manifests import model_digest
 from hopdepth.study.naming import Variant
-from hopdepth.study.settings import Config, tidied, validated
+from hopdepth.study.sets import FamilyTask, OwnTask
 from hopdepth.study.subjects import Subject, subject
-from hopdepth.study.task import FamilyTask, OwnTask
 from hopdepth.study.work import Work
 
 log = logging.getLogger(__name__)

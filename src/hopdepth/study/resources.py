@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hopdepth import machine
 from hopdepth.errors import HopdepthError
-from hopdepth.files import read_json
+from hopdepth.runtime import machine
+from hopdepth.runtime.files import read_json
 from hopdepth.study import work as costs
 from hopdepth.study.plan import Study
 from hopdepth.study.subjects import STAND_IN

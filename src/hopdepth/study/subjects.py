@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hopdepth.catalogue import Entry, find_entry, hub_reference
 from hopdepth.errors import HopdepthError
-from hopdepth.sources import local_folder, twin_of
+from hopdepth.loading.catalogue import Entry, find_entry, hub_reference
+from hopdepth.loading.sources import local_folder, twin_of
 
 STAND_IN = "stand-in"
 

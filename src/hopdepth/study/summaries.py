@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hopdepth.locations import WORKFLOW
+from hopdepth.runtime.locations import WORKFLOW
+from hopdepth.settings.files import read_yaml
 from hopdepth.study import questions
 from hopdepth.study.naming import Variant, result_path
 from hopdepth.study.plan import Study
-from hopdepth.study.settings import read_yaml
 from hopdepth.study.subjects import STAND_IN, Subject
 
 Spec = dict[str, Any]

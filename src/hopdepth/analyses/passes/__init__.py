@@ -1,0 +1,1 @@
+"""The computations behind the analyses. These import torch, and the records do not."""

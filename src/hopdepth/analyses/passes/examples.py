@@ -1,0 +1,43 @@
+"""Everything about one pair: its whole patching grid, lens grid and attention."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from hopdepth.analyses.passes.attention import attention_to
+from hopdepth.analyses.passes.lens import lens_grid
+from hopdepth.engine.model import Model
+from hopdepth.patching.flips import find_flips
+from hopdepth.patching.recovery import NoFlip, patch
+from hopdepth.tasks.records import Pair
+
+
+def example_tables(model: Model, pairs: Sequence[Pair], *, engine: str = "fast") -> list[pd.DataFrame]:
+    """Patching grid, lens grid and attention for one of `pairs`, which share a hop count.
+
+    The example is the first pair that flips at the middle link, or failing that at the nearest link. With no
+    such pair, each table has one row that holds just the hop count.
+    """
+    hops = pairs[0].hops
+    for link in sorted({pair.link for pair in pairs}, key=lambda link: abs(2 * link - hops - 1)):
+        for found in find_flips(model, [pair for pair in pairs if pair.link == link], 1)[hops, link].flipped:
+            assert found.replaced is not None
+            try:
+                return _tables(model, found.pair, found.replaced, engine)
+            except NoFlip:  # two tokens so nearly tied that rounding chose between them
+                continue
+    return [pd.DataFrame({"hops": [hops]})] * 3
+
+
+def _tables(model: Model, pair: Pair, replaced: int, engine: str) -> list[pd.DataFrame]:
+    about = {"hops": pair.hops, "pair_id": pair.id, "link": pair.link, "replaced": replaced}
+    sides = {
+        "original": (pair.original, pair.counterfactual),
+        "counterfactual": (pair.counterfactual, pair.original),
+    }
+    grids, lenses, attention = [], [], []
+    for side, (prompt, other) in sides.items():
+        grids.append(patch(model, prompt, other, engine=engine, candidates=pair.candidates).assign(source=side))
+        lenses.append(lens_grid(model, prompt, pair.candidates).assign(prompt=side))
+        attention.append(attention_to(model, prompt, replaced, pair.candidates).assign(prompt=side))
+    return [pd.concat(tables, ignore_index=True).assign(**about) for tables in (grids, lenses, attention)]

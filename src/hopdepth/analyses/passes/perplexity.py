@@ -1,0 +1,95 @@
+"""Perplexity on running text."""
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from hopdepth.engine.foreign import is_altered
+from hopdepth.engine.kernels import fast_kernels
+from hopdepth.engine.model import Model
+from hopdepth.engine.plain import block_state, states_and_logits
+from hopdepth.engine.tokens import Tokens, encode_texts, opening
+from hopdepth.errors import HopdepthError
+from hopdepth.runtime.progress import Progress
+
+_LOGIT_ROWS = 512
+Window = tuple[int, int, int]  # start, first scored token, end
+
+
+def text_perplexity(model: Model, text: str, *, window: int, stride: int) -> float:
+    """exp of the mean loss over every token but the first, each scored once, by a sliding window."""
+    (tokens,) = encode_texts(model, [text])
+    spans = list(windows(model, len(tokens), window, stride))
+    progress, total = Progress(len(spans), "windows"), 0.0
+    for span in spans:
+        total += window_loss(model, tokens, span)
+        progress.advance()
+    return perplexity(model, total, len(tokens))
+
+
+def perplexity(model: Model, summed_loss: float, length: int) -> float:
+    """Of a text of `length` tokens."""
+    mean = summed_loss / (length - _unscored(model))
+    if mean > math.log(sys.float_info.max):
+        raise HopdepthError(
+            f"{model.name} has a loss of {mean:.3g} for each token, which is too large for a perplexity. Its "
+            "weights are damaged, or its training diverged."
+        )
+    return math.exp(mean)
+
+
+def _unscored(model: Model) -> int:
+    return max(1, len(opening(model)))
+
+
+def windows(model: Model, length: int, window: int, stride: int) -> Iterator[Window]:
+    first = _unscored(model)
+    if not (isinstance(window, Integral) and first < window <= (model.limit or window)):
+        most = f"to {model.limit}" if model.limit else "up"
+        raise HopdepthError(f"window must be a whole number from {first + 1} {most} for {model.name}, not {window!r}.")
+    if not (isinstance(stride, Integral) and 1 <= stride <= window):
+        raise HopdepthError(f"stride must be a whole number from 1 to the window, {window}, not {stride!r}.")
+    if length <= first:
+        raise HopdepthError(f"Perplexity needs a text of at least {first + 1} tokens; this one has {length}.")
+    start, scored = 0, first
+    while scored < length:
+        end = min(start + window, length)
+        yield start, scored, end
+        # Windows overlap by a token at least, or the first of each would have nothing to be predicted from.
+        start, scored = min(start + stride, end - first), end
+
+
+def split_windows(spans: Sequence[Window], cut: int) -> tuple[list[Window], list[Window]]:
+    """Those that score the first `cut` tokens, and those that score the rest. Each token keeps its context."""
+    return (
+        [(start, scored, min(end, cut)) for start, scored, end in spans if scored < cut],
+        [(start, max(scored, cut), end) for start, scored, end in spans if end > cut],
+    )
+
+
+@torch.no_grad()
+def window_loss(model: Model, tokens: Tokens, span: Window) -> float:
+    """The summed loss of a window's scored tokens, in nats. A BOS takes the place of the window's first token."""
+    start, scored, end = span
+    begins = opening(model)
+    window = begins + tokens[start + len(begins) : end]
+    ids, read = torch.tensor([window], device=model.device), slice(scored - start - 1, -1)
+    targets = ids[0, scored - start :]
+    if is_altered(model.network):
+        losses = cross_entropy(states_and_logits(model, window)[1][read], targets, reduction="none")
+    else:
+        last: list[Tensor] = []
+        with (
+            fast_kernels(model.network),
+            model.blocks[-1].register_forward_hook(lambda _, __, output: last.append(block_state(output))),
+        ):
+            model.network.base_model(ids, use_cache=False)
+            # A long window's logits would take more memory than the model.
+            pieces = zip(last[0][0, read].split(_LOGIT_ROWS), targets.split(_LOGIT_ROWS), strict=True)
+            losses = torch.cat([cross_entropy(model.logits(piece), ids, reduction="none") for piece, ids in pieces])
+    return float(model.require_finite(losses).double().sum())

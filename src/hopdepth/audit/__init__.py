@@ -1,1 +1,0 @@
-"""Whether stories' labels follow from their text, and what shortcuts they offer."""

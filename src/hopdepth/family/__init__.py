@@ -1,1 +1,0 @@
-"""The generator of family stories and of their counterfactual pairs."""

@@ -1,0 +1,155 @@
+"""Finished finetunes, named by what they are and kept where Snakemake never deletes."""
+
+import hashlib
+import itertools
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hopdepth.finetuning.recipe import TRAINING_VERSION
+from hopdepth.runtime.contents import listing
+from hopdepth.runtime.files import atomic, digest, read_json, write_json
+from hopdepth.tasks.records import Story, candidates_of, load_stories, record_line
+
+RECORD = "hopdepth.json"
+CURVE = "training.parquet"
+KEPT, CURRENT = Path("results/checkpoints"), Path("results/finetunes")
+
+
+def epoch_folder(epoch: int) -> str:
+    """Within a finetune's folder, where an earlier epoch's weights are."""
+    return f"epoch-{epoch}"
+
+
+@dataclass(frozen=True)
+class Finetune:
+    """All that decides a finetune's weights."""
+
+    manifest: dict[str, Any]
+    stories: Sequence[Story]
+    recipe: dict[str, Any]
+    keep_epochs: list[int]
+
+    @classmethod
+    def of(cls, manifest: str, stories: str, settings: dict[str, Any]) -> "Finetune":
+        return cls(read_json(manifest), load_stories(stories), settings["recipe"], settings["keep_epochs"])
+
+    @cached_property
+    def training(self) -> dict[str, Any]:
+        # The candidates count, since what they all begin with moves into the prompts.
+        taught = [[(story.prompt, story.answer) for story in self.stories], sorted(candidates_of(self.stories))]
+        return {"version": TRAINING_VERSION, "stories": digest(taught)}
+
+    @property
+    def name(self) -> str:
+        return digest([self.manifest["identity"], self.training, self.recipe, self.keep_epochs])
+
+    def is_in(self, folder: Path) -> bool:
+        with suppress(OSError, ValueError, KeyError):
+            record = read_json(folder / RECORD)
+            return (
+                record["settings"]["recipe"] == self.recipe
+                and set(record["settings"]["keep_epochs"]) >= set(self.keep_epochs)
+                and has_base(record, self.manifest)
+                and self._has_training(record)
+                and _is_whole(folder, record)
+            )
+        return False
+
+    def _has_training(self, record: dict[str, Any]) -> bool:
+        if "training" in record:
+            return record["training"] == self.training
+        # A record without it is of training version 1, and knows its stories by their file.
+        stored = "".join(map(record_line, self.stories)).encode()
+        return TRAINING_VERSION == 1 and record["inputs"]["stories"] == hashlib.sha256(stored).hexdigest()
+
+    def find(self, variant: str) -> Path | None:
+        """Of equal ones, that which this variant has used before."""
+        folders = sorted(KEPT.glob("*/[!.]*"), key=lambda path: (path.parent.name != variant, path))
+        return next(filter(self.is_in, folders), None)
+
+    def write_record(self, folder: Path, provenance: dict[str, Any]) -> None:
+        files = listing(folder)
+        about = {"base": self.manifest["identity"], "weights": digest(files), "training": self.training}
+        write_json(folder / RECORD, about | {"files": files} | provenance)
+
+
+def doubt(output: Path, manifest: str, stories: str, settings: dict[str, Any]) -> str | None:
+    """Why a finetune's job must run again, if it must."""
+    with suppress(OSError, ValueError, KeyError):
+        if Finetune.of(manifest, stories, settings).is_in(output):
+            return None
+    return f"{output} is damaged, or is not the finetune that the config asks for"
+
+
+def has_base(record: dict[str, Any], manifest: dict[str, Any]) -> bool:
+    if "training" not in record and all(
+        str(one["revision"]).startswith("stand-in-") for one in (record["model"], manifest)
+    ):
+        return record["model"]["name"] == manifest["name"]  # such a record knows a stand-in by the code that made it
+    return record["base"] == manifest["identity"]
+
+
+def _is_whole(folder: Path, record: dict[str, Any]) -> bool:
+    found = listing(folder)
+    if "files" in record:
+        return record["files"].items() <= found.items()
+    # Without a list of files, only the last epoch's weights have a digest. The rest must at least open.
+    weights = [found[name] for name in found if name.endswith(".safetensors") and "/" not in name]
+    if digest([*weights, digest([record[part] for part in ("settings", "code", "inputs")])]) != record["weights"]:
+        return False
+    from hopdepth.tables import read_provenance  # slow to import
+
+    read_provenance(folder / CURVE)
+    sizes = {path.name: path.stat().st_size for path in folder.glob("*.safetensors")}
+    needed = (
+        ["adapter_config.json"]
+        if record["settings"]["recipe"]["regime"] == "lora"
+        else ["config.json", "tokenizer_config.json"]
+    )
+    for part in [folder, *(folder / epoch_folder(epoch) for epoch in record["settings"]["keep_epochs"])]:
+        for name in {*needed, *(path.name for path in part.glob("*.json"))}:
+            read_json(part / name)
+        if {path.name: path.stat().st_size for path in part.glob("*.safetensors")} != sizes:
+            return False
+    return True
+
+
+def free_folder(variant: str, name: str) -> Path:
+    """A damaged finetune is not replaced, since some of its files may be the last of their kind."""
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(folder for one in names if not (folder := KEPT / variant / one).exists())
+
+
+def safeguard() -> None:
+    """Snakemake deletes a job's output before it runs, so first keep any that is the last copy of its files."""
+    for output in CURRENT.glob("[!.]*"):
+        # A link is to Snakemake's cache, which keeps the files itself.
+        if output.is_symlink() or (output / RECORD).is_symlink() or not any(output.rglob("*.safetensors")):
+            continue
+        files, kept = listing(output), (KEPT / output.name).glob("[!.]*")
+        if not any(files.items() <= listing(folder).items() for folder in kept):
+            publish(output, free_folder(output.name, digest(files)))
+
+
+def publish(source: Path, target: Path) -> None:
+    with atomic(target) as scratch:
+        link_folder(source, scratch)
+
+
+def link_folder(source: Path, target: Path) -> None:
+    """By hard links, where the file system has them."""
+    target.mkdir()
+    for path in source.iterdir():
+        if path.is_dir():
+            link_folder(path, target / path.name)
+            continue
+        try:
+            os.link(path, target / path.name)
+        except OSError:
+            shutil.copyfile(path, target / path.name)

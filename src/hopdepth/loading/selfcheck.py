@@ -1,0 +1,95 @@
+"""What a model must show, against its own forward pass, before any of its numbers are believed."""
+
+import logging
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from hopdepth.engine.kernels import fast_kernels
+from hopdepth.engine.model import Model
+from hopdepth.engine.pack import add_patches, pack_prompts
+from hopdepth.engine.packed import PackedPass, Unsupported
+from hopdepth.engine.plain import states_and_logits
+from hopdepth.engine.structure import attention_parts
+from hopdepth.engine.tokens import Tokens, encode_texts
+from hopdepth.errors import HopdepthError
+
+log = logging.getLogger(__name__)
+_PROBE = "Anna is Tom's sister. Anna has a son called Carl. Therefore, Carl is Tom's"
+
+
+@torch.no_grad()
+def check(model: Model) -> None:
+    """Refuse a model whose lens is wrong, and set how long a prompt the fast engine may take."""
+    tokens = encode_texts(model, [_PROBE])[0][: min(model.context, 24)]
+    if len(tokens) < 4:
+        raise HopdepthError(f"{model.name} has no tokenizer, or one that does not fit its weights.")
+    states, logits = states_and_logits(model, tokens)
+    model.require_finite(logits)
+    if not model.agree(model.logits(states[-1]), logits):
+        raise HopdepthError(
+            f"{model.name} cannot be analysed: its final norm and head, applied to the last block's output, "
+            "do not give its logits, so the logit lens would be wrong."
+        )
+    if _looks_ahead(model, tokens, states[-1]):
+        raise HopdepthError(f"{model.name} cannot be analysed: later tokens change earlier ones' predictions.")
+
+    try:
+        _prove_fast_engine(model, tokens[: model.plain_attention_length])
+    except Exception as error:  # An unknown architecture can fail in any way, and the answer is the same.
+        model.declined = str(error) if isinstance(error, Unsupported) else f"it fails with {error!r}"
+        log.warning("The fast engine declines %s (%s); plain passes and nnsight take over.", model.name, model.declined)
+    else:
+        model.fast_length = model.plain_attention_length
+
+
+def _looks_ahead(model: Model, tokens: Tokens, last_states: Tensor) -> bool:
+    """By tests that need no tolerance, since bfloat16 can round a state by more than a leak would move it."""
+    cut = len(tokens) // 2
+    other_ending = tokens[:cut] + tokens[: len(tokens) - cut]
+    if torch.equal(states_and_logits(model, other_ending)[0][-1, :cut], last_states[:cut]):
+        return False
+    # Experts round differently in other company. A gradient that no path carries is exactly zero.
+    shift = torch.zeros_like(last_states, requires_grad=True)
+    with (
+        torch.enable_grad(),
+        model.blocks[0].register_forward_pre_hook(lambda _, args: (args[0] + shift, *args[1:])),
+    ):
+        early = states_and_logits(model, tokens)[0][-1, :cut]
+        return bool(torch.autograd.grad(early.square().sum(), shift)[0][cut:].any())
+
+
+def _prove_fast_engine(model: Model, source: Tokens) -> None:
+    # A short probe might not feel how these mix the prompts of a pack.
+    for block in model.blocks:
+        if not attention_parts(block) or any(isinstance(part, nn.Conv1d) for part in block.modules()):
+            raise Unsupported("its blocks mix tokens by other means than attention")
+    position, layer = len(source) // 2, model.layers // 2
+    other = next(token for token in source if token != source[position])
+    target = [*source[:position], other, *source[position + 1 :]]
+    if not all(map(torch.equal, _block_arguments(model, source), _block_arguments(model, target))):
+        raise Unsupported("its blocks are told the tokens beside the residual stream")
+    prompts = [source, target, source[::-1][1:]]
+    plain = [states_and_logits(model, tokens)[0] for tokens in prompts]
+    expected = [states[-1, -1] for states in plain]
+    pack = pack_prompts(prompts)
+
+    if layer:
+
+        def patch(_: object, args: tuple[Tensor, ...]) -> None:
+            args[0][0, position] = plain[0][layer, position]
+
+        with model.blocks[layer].register_forward_pre_hook(patch):
+            expected.append(states_and_logits(model, target)[0][-1, -1])
+        pack = add_patches(pack, *np.array([[0], [1], [layer], [position]]))
+
+    with fast_kernels(model.network):
+        found = PackedPass(model, pack).final_states()
+    if not model.agree(found, torch.stack(expected)):
+        raise Unsupported("its results differ from a plain forward pass")
+
+
+def _block_arguments(model: Model, tokens: Tokens) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(PackedPass(model, pack_prompts([tokens])).calls) if isinstance(leaf, Tensor)]

@@ -1,0 +1,48 @@
+"""A model's size, read without loading it."""
+
+import json
+import math
+from contextlib import suppress
+from pathlib import Path
+
+from huggingface_hub import HfApi
+
+from hopdepth.errors import HopdepthError
+from hopdepth.loading.catalogue import hub_reference
+from hopdepth.study.work import Size
+
+_USUAL_LAYERS = 24
+
+
+def size_on_disk(folder: Path) -> Size:
+    try:
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise HopdepthError(f"{folder} is not a model: its config.json cannot be read ({error}).") from error
+    counted = sum(map(_count, folder.glob("*.safetensors")))
+    pickled = sum(path.stat().st_size for path in folder.glob("pytorch_model*.bin")) // 2
+    return Size(max(1, counted or pickled), config.get("num_hidden_layers") or config.get("n_layer") or _USUAL_LAYERS)
+
+
+def _count(path: Path) -> int:
+    """A safetensors file begins with the length of a JSON header, which lists every tensor's shape and place."""
+    size = path.stat().st_size
+    with path.open("rb") as handle, suppress(ValueError, KeyError):
+        length = int.from_bytes(handle.read(8), "little")
+        header = json.loads(handle.read(min(length, size)))
+        tensors = [tensor for name, tensor in header.items() if name != "__metadata__"]
+        if 8 + length + max(tensor["data_offsets"][1] for tensor in tensors) == size:
+            return sum(math.prod(tensor["shape"]) for tensor in tensors)
+    raise HopdepthError(f"{path} is cut short or damaged. Delete it, and download or copy it again.")
+
+
+def size_on_hub(reference: str) -> Size | None:
+    """None if the Hub does not say; the download will then report whatever is wrong."""
+    hub_id, revision = hub_reference(reference)
+    with suppress(Exception):
+        info = HfApi().model_info(hub_id, revision=revision, timeout=20, files_metadata=True)
+        if info.safetensors:
+            return Size(info.safetensors.total, _USUAL_LAYERS)
+        if stored := sum(file.size or 0 for file in info.siblings or () if file.rfilename.endswith(".safetensors")):
+            return Size(stored // 2, _USUAL_LAYERS)
+    return None

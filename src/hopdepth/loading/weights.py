@@ -1,0 +1,110 @@
+"""Reading a model or a PEFT adapter from a folder, and refusing one that loads only in part."""
+
+import re
+from collections.abc import Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
+
+from hopdepth.engine.chunks import rows_within
+from hopdepth.engine.model import Model
+from hopdepth.errors import HopdepthError
+from hopdepth.loading.adapters import merged, stored_shapes
+from hopdepth.loading.selfcheck import check
+from hopdepth.loading.sources import require_files
+from hopdepth.loading.tokenizer import load_tokenizer
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+# Stored beside a language model, but no part of how it predicts: constants that older versions of transformers
+# saved, heads for other purposes, and the parts that read images or sound.
+_BESIDE_THE_MODEL = re.compile(
+    r"\.(attn|attention)\.(masked_bias|bias|causal_mask)$|\.inv_freq$|\.position_ids$"
+    r"|(^|\.)(v_head|multiple_choice_head|mtp|visual|vision_\w+|audio_\w+|multi_modal_projector)\."
+)
+
+
+@torch.inference_mode(False)  # weights made in that mode could be neither checked nor trained
+def load_folder(
+    name: str,
+    folder: Path,
+    *,
+    adapters: Sequence[Path] = (),
+    revision: str | None = None,
+    random_seed: int | None = None,
+    dtype: str = "float32",
+    device: str | None = None,
+    memory_mb: int | None = None,
+    allow_pickle: bool = False,
+) -> Model:
+    if not isinstance(dtype, str) or dtype not in DTYPES:
+        raise HopdepthError(f"dtype must be one of {list(DTYPES)}, not {dtype!r}.")
+    if memory_mb is not None and not (isinstance(memory_mb, Real) and 0 < memory_mb < float("inf")):
+        raise HopdepthError(f"memory_mb must be a number above 0, not {memory_mb!r}.")
+    target = _device(device)
+    require_files(name, folder, allow_pickle=allow_pickle, weights=random_seed is None)
+    for adapter in adapters:
+        require_files(name, adapter, allow_pickle=allow_pickle)
+    shapes = [stored_shapes(name, adapter) for adapter in adapters]
+    try:
+        # An adapter merged in a lower precision would be another model.
+        exact = torch.float32 if adapters else DTYPES[dtype]
+        with_images = any(".language_model." in key for stored in shapes for key in stored)
+        network, report = _network(folder, exact, random_seed, allow_pickle, with_images)
+    except Exception as error:
+        raise HopdepthError(f"Could not load {name} as a causal language model: {error}") from error
+    _require_all_used(name, report)
+    tokenizer = load_tokenizer(name, [folder, *adapters])
+    for adapter, stored in zip(adapters, shapes, strict=True):
+        network = merged(name, network, adapter, stored)
+    if adapters:
+        for weight in network.parameters():  # not `.to`, which would round the rotary frequencies too
+            weight.data = weight.data.to(DTYPES[dtype])
+
+    network.to(target).eval().requires_grad_(False)
+    model = Model(name, network, tokenizer, revision)
+    model.chunk_rows = rows_within(model, memory_mb)
+    check(model)
+    return model
+
+
+def _device(name: str | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.zeros(1, device=device).cpu()
+    except Exception as error:  # PyTorch has another kind of error for each kind of device.
+        raise HopdepthError(f"The device {name!r} cannot be used: {str(error).splitlines()[0]}") from error
+    return device
+
+
+def _network(
+    folder: Path, dtype: torch.dtype, random_seed: int | None, allow_pickle: bool, with_images: bool
+) -> tuple[Any, dict[str, Any]]:
+    """The network, and transformers' report on its weights. `with_images` is for adapters trained in that class."""
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    options: dict[str, Any] = {"dtype": dtype, "trust_remote_code": False}
+    if getattr(config.get_text_config(), "attn_logit_softcapping", None):
+        options["attn_implementation"] = "eager"  # the default, sdpa, leaves the cap out
+    if random_seed is not None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(random_seed)
+            return AutoModelForCausalLM.from_config(config, **options), {}
+    options["use_safetensors"] = None if allow_pickle else True
+    kind = AutoModelForImageTextToText if with_images else AutoModelForCausalLM
+    return kind.from_pretrained(folder, output_loading_info=True, ignore_mismatched_sizes=True, **options)
+
+
+def _require_all_used(name: str, report: dict[str, Any]) -> None:
+    if missing := sorted(report.get("missing_keys", ())):
+        raise HopdepthError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
+    for key, stored, wanted in sorted(report.get("mismatched_keys", ())):
+        raise HopdepthError(
+            f"{name} stores {key} in the shape {list(stored)}, but its config.json says {list(wanted)}."
+        )
+    if unused := sorted(key for key in report.get("unexpected_keys", ()) if not _BESIDE_THE_MODEL.search(key)):
+        raise HopdepthError(
+            f"{name} has {len(unused)} weights that would not be used, such as {unused[0]}. Its config.json "
+            "describes another model than its weights do."
+        )

@@ -1,0 +1,47 @@
+"""What the slopes of answer depth are made of: the solved stories' depth, and the share that is never solved."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hopdepth.plots.data import Spec, span
+from hopdepth.plots.intervals import mean_interval
+from hopdepth.plots.lines import legend
+from hopdepth.plots.page import facets
+from hopdepth.plots.style import distinct_colours, hops_word
+from hopdepth.tables import read_table
+
+_BY = ["model", "regime", "control", "hops"]
+_DEPTH, _NEVER = "Answer depth, if solved", "Share never solved"
+
+
+def table(spec: Spec) -> pd.DataFrame:
+    depths = read_table(spec["panels"][0]["files"]["depths"][0]).query("measure == 'answer' and finished")
+    depths = depths[(depths.seed == depths.groupby(_BY[:2]).seed.transform("first")).fillna(True)]
+    parts = {
+        _DEPTH: mean_interval(depths[depths.crossed], _BY, "depth"),
+        _NEVER: mean_interval(depths.assign(never=~depths.crossed), _BY, "never"),
+    }
+    points = depths[[*_BY, "layers"]].drop_duplicates()
+    data = pd.concat(points.merge(part, how="left").assign(shows=name) for name, part in parts.items())
+    return data.assign(n=data.n.fillna(0).astype(int)).reset_index(drop=True)
+
+
+def draw(data: pd.DataFrame, spec: Spec) -> Figure:
+    caption = (
+        f"Mean and 95% band, of n = {span(data.n[data.shows == _NEVER])} stories a point or of those solved. "
+        "Unlike the slopes' intervals, the bands take stories as independent. Finetunes are of the first seed."
+    )
+    column = data.model + "\n" + data.regime
+    figure, panels = facets(spec, caption, data, column=column, row=data.shows, group=data.model, size=(2.1, 1.7))
+    palette = dict(zip(data.control.unique(), distinct_colours(data.control.nunique()), strict=True))
+    for panel in panels:
+        for control, line in panel.data.sort_values("hops").groupby("control"):
+            panel.axes.plot(line.hops, line["mean"], marker="o", markersize=2.5, color=palette[control])
+            panel.axes.fill_between(line.hops, line.low, line.high, color=palette[control], alpha=0.12, linewidth=0)
+        top = 1 if panel.row == _NEVER else panel.data.layers.max()
+        panel.axes.set_xlim(data.hops.min() - 0.3, data.hops.max() + 0.3)
+        panel.axes.set(xlabel=hops_word(spec), ylabel=panel.row if panel.leftmost else "", ylim=(0, 1.03 * top))
+        panel.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    legend(figure, "Stories", palette)
+    return figure

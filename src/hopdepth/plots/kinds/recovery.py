@@ -1,0 +1,124 @@
+"""Recovery at the replaced and at the final token, coloured by the replaced link or by hop count."""
+
+import textwrap
+from functools import partial
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hopdepth.plots.data import Spec, per_variant, span
+from hopdepth.plots.intervals import balanced_mean_interval
+from hopdepth.plots.lines import banded_lines, hop_palette, legend
+from hopdepth.plots.page import facets, variant_groups, variant_labels
+from hopdepth.plots.style import distinct_colours, hops_label, hops_word
+
+_COLUMNS = ["source", "hops", "link", "site", "layer", "mean", "low", "high", "n"]
+_COLUMNS += ["links_without_flip", "skipped", "layers"]
+_STYLES = {"replaced": "--", "final": "-"}
+_DIRECTIONS = {"original": "original → altered", "counterfactual": "altered → original"}
+_REPLACEMENTS = {
+    "siblings": "The original has sibling links only, and one is replaced by a parent, uncle or aunt.",
+    "mixed": "The original is an ordinary story, and one link is replaced by a sibling.",
+    "binding": "The value at the head of the chain that is asked for is replaced.",
+}
+
+
+def table(spec: Spec) -> pd.DataFrame:
+    """A line without a flipped pair has one row, with n = 0. Link "all" weights the links equally."""
+    sources = ["original"] if spec["variants"] == "pretrained" else list(_DIRECTIONS)
+
+    def summarise(curves: pd.DataFrame, flips: pd.DataFrame) -> pd.DataFrame:
+        groups = [] if spec["by"] == "link" else [("all", flips)]
+        if spec["by"] != "hops":
+            groups += [(str(link), part) for link, part in flips.groupby("link")]
+        return pd.concat(
+            _lines(curves[curves.source == source], searched).assign(source=source, link=link)
+            for source in sources
+            for link, searched in groups
+        )
+
+    return per_variant(spec, lambda *tables: summarise(*tables)[_COLUMNS]).astype({"layer": "Int64"})
+
+
+def _lines(curves: pd.DataFrame, searched: pd.DataFrame) -> pd.DataFrame:
+    chosen = curves[curves.link.isin(searched.link)]
+    unit = "cluster" if "cluster" in curves else "story_id"
+    means = balanced_mean_interval(chosen, ["hops", "site", "layer"], "recovery", stratum="link", cluster=unit)
+    about = pd.DataFrame(
+        {
+            "hops": hops,
+            "links_without_flip": " ".join(map(str, part.link[part.flipped == 0])),
+            "skipped": part.skipped.sum(),
+            "layers": part.layers.iloc[0],
+        }
+        for hops, part in searched.groupby("hops")
+    )
+    lines = about.merge(means, on="hops", how="left")
+    return lines.assign(n=lines.n.fillna(0).astype(int), low=lines.low.clip(lower=0))
+
+
+def draw(data: pd.DataFrame, spec: Spec) -> Figure:
+    by_link = spec["by"] == "link"
+    caption = "" if "levels" in spec else f"{_REPLACEMENTS[spec['pairs']]} "
+    caption += "Mean and 95% band over n pairs whose top token flips"
+    caption += "." if by_link else ", with links weighted equally."
+    caption += " A line has no band if one of its links has a single pair."
+    column = variant_labels(data)
+    if spec["variants"] == "pretrained":
+        caption += " The original's state is patched into the altered story's run."
+    else:
+        column = column + "\n" + data.source.map(_DIRECTIONS)
+        caption += " An arrow leads from the story whose state is taken to the run that it is patched into."
+    if by_link:
+        data = data.sort_values("hops", kind="stable")
+        row, hue = data.hops.map(lambda hops: hops_label(hops, spec)), "link"
+        palette = dict(zip(data.link.unique(), distinct_colours(data.link.nunique()), strict=True))
+    else:
+        row, hue, palette = (
+            ("link " + data.link).replace("link all", "all links"),
+            "hops",
+            hop_palette(data.hops, spec),
+        )
+
+    figure, panels = facets(
+        spec,
+        caption,
+        data,
+        column=column,
+        row=row,
+        group=variant_groups(data),
+        size=(2.2, 1.9 if row.nunique() == 1 else 1.6),
+        margin=1.6,
+        note=partial(_counts, hue=hue),
+    )
+    for panel in panels:
+        drawn = panel.data[panel.data.n > 0].astype({"layer": int})
+        for site, style in _STYLES.items():
+            banded_lines(panel.axes, drawn[drawn.site == site], hue, palette, style)
+        if drawn.empty:
+            panel.axes.text(0.5, 0.5, "missing", ha="center", color="0.4", transform=panel.axes.transAxes)
+        panel.axes.set(
+            xlim=(0, panel.data.layers.iloc[0]),
+            ylim=(-0.03, 1.08 * max([1.0, *drawn["mean"]])),
+            xlabel="Layer",
+            ylabel=f"{panel.row}\nRecovery" if panel.leftmost else "",
+        )
+    styles = [(f"{site} token", style) for site, style in _STYLES.items()]
+    legend(figure, "Replaced link" if by_link else hops_word(spec), palette, styles)
+    return figure
+
+
+def _counts(data: pd.DataFrame, hue: str) -> str:
+    lines = data.drop_duplicates(hue)
+    parts = [f"n = {span(lines.n[lines.n > 0])}"] if lines.n.any() else []
+    gaps = lines[lines.links_without_flip != ""]
+    if not lines.n.any():
+        parts.append("no pair flipped")
+    elif hue == "link" and len(gaps):
+        parts.append(f"no flip at link {','.join(gaps.link)}")
+    elif len(gaps):
+        where = (f"{gap.links_without_flip.replace(' ', ',')} of {gap.hops}" for gap in gaps.itertuples())
+        parts.append(f"no flip at link {'; '.join(where)}")
+    if skipped := lines.skipped.sum():
+        parts.append(f"{skipped} skipped as not one token apart")
+    return textwrap.fill("; ".join(parts), 36)

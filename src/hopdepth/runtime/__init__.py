@@ -1,0 +1,1 @@
+"""Plumbing for runs: files, digests, locks, progress and the machine."""

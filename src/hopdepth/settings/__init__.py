@@ -1,0 +1,1 @@
+"""The config: its keys, its files and its faults."""

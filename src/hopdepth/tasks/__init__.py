@@ -1,0 +1,1 @@
+"""Problems to set a model: their records, their generators, and the readers of users' files."""

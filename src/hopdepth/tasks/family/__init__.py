@@ -1,0 +1,1 @@
+"""Family stories: their generators, counterfactual pairs and audit."""

@@ -1,0 +1,1 @@
+"""Whether a family story's answer follows from its text."""

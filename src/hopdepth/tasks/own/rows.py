@@ -1,0 +1,195 @@
+"""A file's rows as dictionaries, however it was saved."""
+
+import csv
+import io
+import json
+import logging
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from hopdepth.errors import HopdepthError
+from hopdepth.runtime.files import PathLike
+from hopdepth.runtime.text import LARGEST_FILE_MB, decode, read_bytes, require_text
+
+log = logging.getLogger(__name__)
+
+_ALIASES = {"difficulty": "hops", "counterfactual_prompt": "counterfactual", "task_split": "split"}
+_HEADERS = ({"prompt", "answer"}, {"story", "query"})
+_LINES_ABOVE_HEADER = 30
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    cells: dict[str, Any]
+
+    def error(self, cause: str) -> HopdepthError:
+        return HopdepthError(f"{self.where}: {cause}")
+
+    def has(self, column: str) -> bool:
+        value = self.cells.get(column)
+        return bool(value.strip()) if isinstance(value, str) else value is not None and value == value
+
+    def text(self, column: str) -> str:
+        """Without spaces around it: one at a prompt's end would become the token that every analysis reads."""
+        if not self.has(column):
+            raise self.error(f"`{column}` is empty or missing. The row has {[c for c in self.cells if self.has(c)]}.")
+        return self.as_text(column, self.cells[column])
+
+    def as_text(self, column: str, value: Any) -> str:
+        if isinstance(value, bool):
+            return json.dumps(value)
+        if not isinstance(value, str | int | float | Decimal):
+            raise self.error(f"`{column}` must be text or a number, not {value!r}.")
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        try:
+            return unicodedata.normalize("NFC", require_text(str(value))).replace("\N{NO-BREAK SPACE}", " ").strip()
+        except HopdepthError as error:
+            raise self.error(str(error)) from None
+
+    def whole_number(self, column: str) -> int:
+        # Not three zeros: "1.000" is a thousand in some places.
+        if number := re.fullmatch(r"\+?([0-9]{1,9})([.,]00?)?", self.text(column)):
+            return int(number[1])
+        raise self.error(f"`{column}` must be a whole number, not {self.cells[column]!r}.")
+
+
+def read_rows(path: PathLike) -> list[Row]:
+    """The format is told from the content. Rows with nothing in them are passed over."""
+    raw = read_bytes(path)
+    if raw.startswith(b"PAR1"):
+        rows = _parquet_rows(raw, path)
+    else:
+        text = decode(raw, path)
+        looks_like_json = re.match(r'\s*(\[\s*)?\{\s*"', text) or str(path).lower().endswith((".json", ".jsonl"))
+        rows = _json_rows(text, path) if looks_like_json else _delimited_rows(text, path)
+    return [row for row in rows if any(map(row.has, row.cells))]
+
+
+def _column(name: str) -> str:
+    plain = re.sub(r"[\s-]+", "_", name.strip().lower())
+    return _ALIASES.get(plain, plain)
+
+
+def _row(where: str, cells: list[tuple[str, Any]]) -> Row:
+    named = [(_column(name), value) for name, value in cells if name.strip()]
+    if len(row := dict(named)) < len(named):
+        names = [name for name, _ in named]
+        raise HopdepthError(f"{where}: `{max(names, key=names.count)}` is given twice.")
+    return Row(where, row)
+
+
+def _parquet_rows(raw: bytes, path: PathLike) -> Iterator[Row]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(io.BytesIO(raw))
+        unpacked = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+        if unpacked > LARGEST_FILE_MB * 10**6:
+            raise HopdepthError(f"{path} unpacks to more than the limit of {LARGEST_FILE_MB} MB. Split it.")
+        records = file.read().to_pylist()
+    except (pa.ArrowException, OSError) as error:
+        raise HopdepthError(f"{path} is a damaged Parquet file: {error}") from error
+    for number, record in enumerate(records, start=1):
+        yield _row(f"{path}, row {number}", list(record.items()))
+
+
+def _json_rows(text: str, path: PathLike) -> Iterator[Row]:
+    is_list = text.lstrip().startswith("[")
+    for number, line in enumerate([text] if is_list else text.split("\n"), start=1):
+        if not line.strip():
+            continue
+        try:
+            parsed = json.loads(line, object_pairs_hook=_Object)
+        except json.JSONDecodeError as error:
+            where = f"{path}, line {number + error.lineno - 1}"
+            raise HopdepthError(f"{where}: not JSON ({error.msg}). Each line must be one object.") from error
+        except (ValueError, RecursionError) as error:
+            raise HopdepthError(f"{path}, line {number}: a number is too long, or lists lie too deep.") from error
+        for index, record in enumerate(parsed if is_list else [parsed], start=1):
+            where = f"{path}, item {index}" if is_list else f"{path}, line {number}"
+            if not isinstance(record, _Object):
+                raise HopdepthError(f"{where}: each line must be one JSON object.")
+            yield _row(where, record.pairs)
+
+
+class _Object(dict[str, Any]):
+    """Remembers a repeated key, which JSON would let replace the first."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
+
+
+def _delimited_rows(text: str, path: PathLike) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    lines = list(io.StringIO(text))
+    start, delimiter = _find_header(lines, path)
+    log.info("%s: the header is line %d, and cells are separated by %s.", path, start + 1, _DELIMITERS[delimiter])
+    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and _quotes_are_text(lines[start:]) else csv.QUOTE_MINIMAL
+    if quoting == csv.QUOTE_NONE:
+        log.warning("%s: its quotes do not enclose cells, so they are read as text.", path)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True, quoting=quoting)
+    where = f"{path}, line {start + 1}"
+    try:
+        header = next(reader)
+        # An unnamed first column is a table's index; any other would be text that spilled out of its cell.
+        named = max(index for index, name in enumerate(header) if name.strip()) + 1
+        while True:
+            where = f"{path}, line {start + reader.line_num + 1}"
+            if (cells := next(reader, None)) is None:
+                return
+            if any(cell.strip() for cell in cells[named:]):
+                raise HopdepthError(
+                    f"{where}: {len(cells)} cells under a header of {named}. Put quotes around text that holds "
+                    f"{_DELIMITERS[delimiter]}."
+                )
+            if any(_holds_rows(cell, delimiter, index, named) for index, cell in enumerate(cells)):
+                raise HopdepthError(
+                    f"{where}: a quote opens a cell that runs on over what look like further rows. Close the "
+                    "quote, or double it and put the whole cell in quotes."
+                )
+            yield _row(where, list(zip(header, cells, strict=False)))
+    except csv.Error as error:
+        raise HopdepthError(f"{where}: a quote is misplaced or never closed ({error}).") from error
+
+
+def _quotes_are_text(lines: list[str]) -> bool:
+    """Spreadsheets quote a tab-separated cell as they do in CSV, but most scripts just join the cells."""
+    rows = [line.rstrip("\n").split("\t") for line in lines if line.strip()]
+    opening = [cell.strip() for row in rows for cell in row if cell.lstrip().startswith('"')]
+    # A cell with a line break in it leaves lines with too few cells, and one with a quote in it doubles that.
+    escaped = any(re.fullmatch(r'"[^"]*(""[^"]*)+"', cell) for cell in opening)
+    unenclosed = any(not re.fullmatch(r'"[^"]*"', cell) for cell in opening)
+    return unenclosed and not escaped and all(len(row) == len(rows[0]) for row in rows)
+
+
+def _holds_rows(cell: str, delimiter: str, column: int, columns: int) -> bool:
+    """Whether a stray quote has swallowed the rest of its row, hop count and all, and the next row's start."""
+    first, *further = cell.split("\n")
+    rest = first.split(delimiter)
+    return (
+        bool(further)
+        and (len(rest), further[-1].count(delimiter)) == (columns - column, column)
+        and any(re.fullmatch("[0-9]+", part) for part in [*rest[1:], *further[-1].split(delimiter)[:-1]])
+    )
+
+
+def _find_header(lines: list[str], path: PathLike) -> tuple[int, str]:
+    for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
+        for delimiter in _DELIMITERS:
+            names = set(map(_column, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
+            if any(names >= required for required in _HEADERS):
+                return index, delimiter
+    first = next((line.strip()[:80] for line in lines if line.strip()), None)
+    raise HopdepthError(
+        f"{path} has no header with the columns prompt, answer and hops (or CLUTRR's story and query) in its "
+        f"first {_LINES_ABOVE_HEADER} lines. " + (f"It begins {first!r}." if first else "It is empty.")
+    )
