@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LENS_VENV := .venv-transformer-lens
+WORKERS ?= --numprocesses 2 --dist worksteal
 READY := $(VENV)/.ready
 
 .PHONY: figures reference test test-all lint format bench
@@ -14,10 +15,10 @@ reference: $(READY)
 	$(BIN)/python reproduction/publish.py $(addprefix --configfile ,$(REFERENCE))
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(WORKERS) $(ARGS)
 
 test-all: $(READY)
-	$(BIN)/pytest -m "" $(ARGS)
+	$(BIN)/pytest $(WORKERS) -m "" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,6 +28,7 @@ lint: $(READY)
 	$(BIN)/snakemake --lint
 
 format: $(READY)
+	$(BIN)/python -m hopdepth.settings.reference
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	PATH="$(abspath $(BIN)):$$PATH" snakefmt Snakefile rules

@@ -23,9 +23,8 @@ from hopdepth.patching.cells import Cells
 from hopdepth.patching.flips import find_flips
 from hopdepth.stories import generate_stories
 from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story
-from hopdepth.tasks.family.generate import training_stories
 from hopdepth.tasks.family.pairs import generate_pairs
-from hopdepth.tasks.records import FAMILY_ANSWERS
+from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 
 Task = dict[str, Any]
 WARM_UP_STEPS, TIMED_STEPS = 2, 10
@@ -125,7 +124,9 @@ def finetuning(task: Task) -> Task:
     from hopdepth.finetuning.trainer import AnswerTrainer, answer_dataset, trainable_network
 
     def trainer_for(model: Model, count: int, recipe: Recipe) -> Any:
-        stories = [anonymise_story(story, seed=0) for story in training_stories(5, count, seed=0)]
+        stories = [
+            anonymise_story(story, seed=0) for story in generate_stories(range(2, 6), count // 4, seed=0, split="train")
+        ]
         if not task["stock"]:
             return AnswerTrainer(model, stories, recipe, Path(folder))
         config = SFTConfig(

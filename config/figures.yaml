@@ -1,8 +1,11 @@
 # Every figure, under its number in the paper.
-#   kind          the module of hopdepth.plots that draws it
+#   kind          the module of hopdepth.plots.kinds that draws it
 #   reads         the result tables that it needs
 #   variants      pretrained: base models, on real names. The others are on anonymised stories:
 #                 finetuned (on the longest training set), compared (those and their base), every
+#   pairs         the kind of pair, by default siblings
+#   by            what the lines of a recovery figure are: link, hops or position
+#   long_stories  whether stories.long_hops are shown too
 #   paper_models  the models or families that it shows under `plots.selection: paper`
 #   paper_only    it repeats another figure for other models, so `plots.selection: all` leaves it out
 #   hops          the example's hop count; with any_hops, the longest patched stands in if that one is not
@@ -10,9 +13,9 @@
 fig01_example_stories: {kind: stories, reads: [stories], title: Example stories}
 
 fig02_family_probability: &lens_by_model
-  {kind: lens_by_model, reads: [lens], variants: pretrained, measure: p_family,
-   title: Probability of the family relations under the logit lens}
-figB01_entropy: {<<: *lens_by_model, measure: entropy, title: Entropy of the logit lens}
+  {kind: lens_by_model, reads: [lens], variants: pretrained, measures: [p_family],
+   title: "Probability of {candidates} under the logit lens"}
+figB01_entropy: {<<: *lens_by_model, measures: [entropy], title: Entropy of the logit lens}
 
 fig03_lens_by_hops: &lens_by_hops
   {kind: lens_by_hops, reads: [lens], variants: pretrained, measures: [correct, constrained_correct, p_family],
@@ -22,19 +25,19 @@ fig05_finetuned_accuracy: &finetuned_lens
   {kind: lens_by_hops, reads: [lens], variants: every, measures: [correct], long_stories: true,
    title: Accuracy of the logit lens before and after finetuning}
 figB06_finetuned_family_probability:
-  {<<: *finetuned_lens, measures: [p_family], title: Probability of the family relations before and after finetuning}
+  {<<: *finetuned_lens, measures: [p_family], title: "Probability of {candidates} before and after finetuning"}
 
 fig04_recovery_by_link: &by_link
   {kind: recovery, reads: [patching, flips], variants: pretrained, pairs: siblings, by: link,
    paper_models: [phi-2, phi-4, phi-4-reasoning, qwen2.5-1.5b, qwen2.5-7b, qwen2.5-math-7b],
-   title: "Recovery by replaced link, sibling stories"}
-fig04_recovery_by_hops: &by_hops {<<: *by_link, by: hops, title: "Recovery by hop count, sibling stories"}
+   title: "Recovery by replaced link, {pairs}"}
+fig04_recovery_by_hops: &by_hops {<<: *by_link, by: hops, title: "Recovery by {difficulty}, {pairs}"}
 figB05_recovery_by_position: &by_position
-  {<<: *by_link, by: position, title: "Recovery by hop count and link position, sibling stories"}
+  {<<: *by_link, by: position, title: "Recovery by {difficulty} and link position, {pairs}"}
 figB14_mixed_recovery_by_link: &mixed_by_link
-  {<<: *by_link, pairs: mixed, title: "Recovery by replaced link, mixed stories"}
+  {<<: *by_link, pairs: mixed, title: "Recovery by replaced link, {pairs}"}
 figB14_mixed_recovery_by_hops: &mixed_by_hops
-  {<<: *by_hops, pairs: mixed, title: "Recovery by hop count, mixed stories"}
+  {<<: *by_hops, pairs: mixed, title: "Recovery by {difficulty}, {pairs}"}
 fig07_recovery_by_link: {<<: *by_link, variants: compared, paper_models: [gpt2-large]}
 fig07_recovery_by_hops: {<<: *by_hops, variants: compared, paper_models: [gpt2-large]}
 figB10_recovery_by_position: {<<: *by_position, variants: compared, paper_models: [gpt2-large]}
@@ -45,7 +48,7 @@ figB13_recovery_by_hops: {<<: *by_hops, variants: compared, paper_models: [Pythi
 figB15_mixed_recovery_by_link: {<<: *mixed_by_link, variants: compared, paper_models: [gpt2-large]}
 figB15_mixed_recovery_by_hops: {<<: *mixed_by_hops, variants: compared, paper_models: [gpt2-large]}
 
-binding_recovery: {<<: *by_hops, pairs: binding, title: "Recovery by hop count, variable binding"}
+binding_recovery: {<<: *by_hops, pairs: binding, title: "Recovery by {difficulty}, variable binding"}
 
 figB03_patching_grid: &pretrained_grid
   {kind: patching_grid, reads: [patching_grid], variants: pretrained,
@@ -54,9 +57,9 @@ figB04_patching_grid:
   {<<: *pretrained_grid, paper_models: [qwen2.5-1.5b, qwen2.5-7b, qwen2.5-math-7b], paper_only: true}
 fig06_patching_grid: &grid
   {kind: patching_grid, reads: [patching_grid], variants: finetuned, hops: 5, any_hops: true,
-   paper_models: [gpt2-large], title: "Patching grids of finetuned models, {hops} hops"}
+   paper_models: [gpt2-large], title: "Patching grids of finetuned models, {level}"}
 fig06_lens_grid: &lens_grid
-  {<<: *grid, kind: lens_grid, reads: [lens_grid], title: "Logit lens of finetuned models at every token, {hops} hops"}
+  {<<: *grid, kind: lens_grid, reads: [lens_grid], title: "Logit lens of finetuned models at every token, {level}"}
 figB07_patching_grid: {<<: *grid, hops: 3, any_hops: false}
 figB07_lens_grid: {<<: *lens_grid, hops: 3, any_hops: false}
 figB08_patching_grid: {<<: *grid, hops: 7, any_hops: false}
@@ -80,25 +83,12 @@ figB19_finetuned_residual: {<<: *finetuned_residual, paper_models: [Pythia], pap
 training_curves: {kind: training, reads: [training], variants: every, title: Training loss on the answer token}
 story_audit: {kind: audit, reads: [audit], title: Audit of the test stories}
 
-# The verdicts. `needs` leaves a figure out of a run that lacks what it shows.
-depth_answer: &forest
-  {kind: forest, reads: [verdicts], measures: [answer], terms: [hops], title: Slope of answer depth on hop count,
-   meaning: "Answer depth is the layer from which the right answer stays the top candidate; an unsolved story
-     counts as one past the last. More depth needs both slopes. Matched stories are fitted with their length."}
+# The verdicts. Each measure also gets a figure of its slopes, `depth_NAME`. A run leaves out what it has not measured.
 depth_answer_terms:
-  {<<: *forest, terms: [sentences, other_links, sibling_links], needs: family,
+  {kind: forest, reads: [verdicts], measures: [answer], terms: [sentences, other_links, sibling_links],
    title: Slope of answer depth on length and on kinds of link,
    meaning: "Length is fitted together with hops. Sibling links and other links are fitted together."}
-depth_plausibility:
-  {<<: *forest, measures: [plausibility], title: Slope of plausibility depth on hop count,
-   meaning: "Plausibility depth is the first layer at which the candidates' probability reaches the threshold;
-     a story that never does counts as one past the last."}
-depth_patching:
-  {<<: *forest, measures: [leaves, arrives, span], needs: patching, title: Slopes of the patching crossings on hop count,
-   meaning: "Leaves: the last layer with recovery above half at the replaced token. Arrives: the layer from which
-     it stays above half at the final token. Span: their difference. Fitted within each kind of replacement."}
-depth_skipping:
-  {<<: *forest, measures: [skipping], needs: skipping, title: Slope of the centre of layer skipping on hop count,
-   meaning: "The centre is the mean layer, weighted by how far leaving out its block moves the answer's probability."}
-depth_by_hops: {kind: depth_by_hops, reads: [depths], title: Answer depth by hop count}
-depth_by_epoch: {kind: depth_by_epoch, reads: [slopes], needs: epochs, title: Slope of answer depth during finetuning}
+depth_by_hops: {kind: depth_by_hops, reads: [depths], measures: [answer], title: "Answer depth by {difficulty}"}
+depth_by_epoch:
+  {kind: depth_by_epoch, reads: [slopes], measures: [answer], during_training: true,
+   title: Slope of answer depth during finetuning}

@@ -5,13 +5,16 @@ dependencies:
   - pip=26.2.1
   - pip:
       - accelerate==1.16.0
+      - charset-normalizer==3.5.3
       - datasets==5.2.0
+      - filelock==4.7.0
       - huggingface-hub==2.8.0
       - nnsight==0.8.1
       - numpy==2.4.6
       - pandas==3.1.2
       - peft==0.22.0
       - pyarrow==27.0.0
+      - pydantic==2.14.4
       - pyyaml==6.0.5
       - safetensors==0.8.0
       - tokenizers==0.23.3

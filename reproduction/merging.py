@@ -2,24 +2,24 @@
 
 import importlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
+from hopdepth.analyses.registry import measure_settings
 from hopdepth.depth.samples import Sample, Source, samples
 from hopdepth.depth.verdicts import NOT_SOLVED, fit_all, verdict_table
 from hopdepth.errors import HopdepthError
 from hopdepth.paper.observations import OBSERVATIONS, Check, Evidence, tables_of
 from hopdepth.paper.tables import table2
-from hopdepth.plots.data import Spec
+from hopdepth.plots.data import Part, Spec
 from hopdepth.plots.render import save
 from hopdepth.plots.style import theme
+from hopdepth.study.outputs import Outputs
 from hopdepth.study.plan import Study
-from hopdepth.study.questions import depth_sources, files_named, observation_plans
-from hopdepth.study.summaries import table2_rows
 from hopdepth.tables import read_table, write_csv, write_table
 
 _MAY_BE_EMPTY = ("direction", "seed_slopes", "links_without_flip")
@@ -30,11 +30,12 @@ _IN_EVERY_SAMPLE = ("cluster", "depth", "crossed", "hops", "layers")
 @dataclass(frozen=True)
 class Merged:
     study: Study
+    outputs: Outputs
     at_hand: set[str]
     published: Path | None
 
-    def has(self, plan: Any) -> bool:
-        return self.at_hand.issuperset(files_named(plan))
+    def has(self, *files: str | None) -> bool:
+        return self.at_hand.issuperset(filter(None, files))
 
     def earlier(self, file: str, labels: dict[str, Any]) -> pd.DataFrame:
         """The rows of a published table that have these labels."""
@@ -47,47 +48,50 @@ class Merged:
 
     def perplexities(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         overall, by_hops = [], []
-        for row in table2_rows(self.study):
-            labels = {key: row[key] for key in ("model", "regime", "max_hops", "story_set")}
+        for row in self.outputs.table2:
+            labels = {key: getattr(row, key) for key in ("model", "regime", "max_hops", "story_set")}
             kept = (self.earlier(file, labels) for file in ("table2.csv", "answers_by_hops.csv"))
-            whole, parts = table2([row]) if self.has(row) else kept
-            if whole.empty and self.has(row["lens"]):  # Scoring the text can take hours longer than the answers.
-                whole, parts = table2([row | {"text": None}])
+            whole, parts = table2([row]) if self.has(*row.files) else kept
+            if whole.empty and self.has(row.lens):  # Scoring the text can take hours longer than the answers.
+                whole, parts = table2([replace(row, text=None)])
             overall.append(whole.drop(columns=whole.filter(regex="^paper_|^note$").columns))
             by_hops.append(parts)
         return _joined(overall), _joined(by_hops)
 
     def depths_and_verdicts(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Every slope is fitted again, so that the correction counts the old comparisons and the new together."""
-        settings, found = self.study.depth_settings("plausible", "margin"), list[Sample]()
-        for source in depth_sources(self.study):
-            found += samples(source, settings["plausible"]) if self.has(source) else self._earlier_samples(source)
+        config, found = self.study.config, list[Sample]()
+        for source in self.outputs.sources:
+            found += (
+                samples(source, measure_settings(config)) if self.has(*source.files) else self._earlier_samples(source)
+            )
         depths = pd.concat([sample.depths.assign(**sample.labels) for sample in found], ignore_index=True)
-        verdicts = verdict_table(fit_all(found, settings["seed"]), settings["margin"])
+        verdicts = verdict_table(fit_all(found, config.seed), config.depth.margin)
         return depths.astype({"seed": "Int64", "epoch": "Int64"}), verdicts
 
     def _earlier_samples(self, source: Source) -> Iterator[Sample]:
-        about = {key: source["labels"][key] for key in ("model", "regime", "control")}
+        about = {key: getattr(source.labels, key) for key in ("model", "regime", "control")}
         for row in self.earlier("verdicts.csv", about | {"term": "hops"}).itertuples():
-            labels = source["labels"] | {"measure": row.measure, "direction": row.direction}
+            labels = vars(source.labels) | {"measure": row.measure, "direction": row.direction}
             depths = self.earlier("depths.parquet", labels).drop(columns=list(labels))
-            # The other columns belong to other samples, and would be taken for terms to fit.
             own = [name for name in depths if name in _IN_EVERY_SAMPLE or depths[name].notna().any()]
-            yield Sample(labels, depths[own], row.accuracy, row.majority_guess, row.verdict != NOT_SOLVED)
+            yield Sample(labels, depths[own], row.accuracy, row.majority_guess, row.verdict != NOT_SOLVED, source.fits)
 
     def observations(self, verdicts: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         found: dict[str, list[list[Check]]] = {}
-        for plan in observation_plans(self.study):
-            name, fresh = plan["model"], self.has(plan)
+        for plan in self.outputs.observed:
+            name, fresh = plan.model, self.has(*plan.files)
             kept = self.earlier("observation_checks.csv", {"model": name})
             if not fresh and kept.empty:
                 print(f"No observation is checked on {name}: that takes all of its results in one folder.")
                 continue
-            model = Evidence(plan, verdicts[verdicts.model == name], **self.study.depth_settings("plausible"))
-            if not fresh and model.has("lens") and (self.has(plan["lora"]) or self.has(plan["full"])):
+            model = Evidence(
+                plan, verdicts[verdicts.model == name], self.study.config.seed, self.study.config.depth.plausible
+            )
+            if not fresh and model.has("lens") and any(self.has(*plan.regimes[one].files) for one in ("lora", "full")):
                 raise HopdepthError(
                     f"The published observations rest on an earlier finetune of {name}. To replace it, finish "
-                    f"{min(set(files_named(plan)) - self.at_hand)} and the rest of what they compare."
+                    f"{min(set(plan.files) - self.at_hand)} and the rest of what they compare."
                 )
             found[name] = []
             for number, observation in enumerate(OBSERVATIONS, start=1):
@@ -103,24 +107,24 @@ class Merged:
         return tables_of(found)
 
     def draw(self, spec: Spec, folder: Path, **depth_tables: pd.DataFrame) -> None:
-        kind, name = importlib.import_module(f"hopdepth.plots.kinds.{spec['kind']}"), spec["name"]
-        if "variants" in spec:
+        kind, name = importlib.import_module(f"hopdepth.plots.kinds.{spec.kind}"), spec.name
+        if spec.variants:
             data = _joined(
                 [
-                    kind.table(spec | {"panels": [panel]})
-                    if self.has(panel)
-                    else self.earlier(f"figures/{name}.csv", {key: panel[key] for key in ("model", "regime")})
-                    for panel in spec["panels"]
+                    kind.table(replace(spec, parts=(part,)))
+                    if self.has(*part.paths)
+                    else self.earlier(f"figures/{name}.csv", {"model": part.model, "regime": part.regime})
+                    for part in spec.parts
                 ]
             )
         else:
             with TemporaryDirectory() as scratch:
-                (read,) = spec["reads"]
+                (read,) = spec.reads
                 write_table(path := Path(scratch, read), depth_tables[read], {})
-                data = kind.table(spec | {"panels": [{"files": {read: [path]}}]})
+                data = kind.table(replace(spec, parts=(Part({read: [str(path)]}),)))
         if len(data):
             with theme():
-                save(kind.draw(data, spec), [folder / f"{name}.png"], dpi=self.study.config["plots"]["dpi"])
+                save(kind.draw(data, spec), [folder / f"{name}.png"], dpi=self.study.config.plots.dpi)
             write_csv(folder / f"{name}.csv", data)
 
 

@@ -16,9 +16,8 @@ from hopdepth.errors import HopdepthError
 from hopdepth.report.page import made_with
 from hopdepth.runtime.files import atomic, write_text
 from hopdepth.settings.files import read_overrides, read_yaml
+from hopdepth.study.outputs import Outputs, files_of
 from hopdepth.study.plan import Study
-from hopdepth.study.questions import depth_sources, files_named, observation_plans
-from hopdepth.study.summaries import all_results, figure_specs
 from hopdepth.tables import write_csv, write_table
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -46,13 +45,14 @@ def main() -> None:
     os.chdir(args.folder)
     files = [ROOT / "config" / f"{args.preset}.yaml", *Path().glob("config.yaml"), *given]
     study = Study(read_overrides(files))
-    planned = {AUDIT, *all_results(study), *files_named([depth_sources(study), observation_plans(study)])}
+    outputs = Outputs(study)
+    planned = {AUDIT, *outputs.results, *files_of([*outputs.sources, *outputs.observed])}
     at_hand = finished(study, planned) if args.add else planned
-    if not (results := sorted(at_hand.intersection(all_results(study)))) or AUDIT not in at_hand:
+    if not (results := sorted(at_hand.intersection(outputs.results))) or AUDIT not in at_hand:
         sys.exit(f"There is nothing to add: it takes {AUDIT} and a finished result of a model.")
     require_current(sorted(at_hand), files)
 
-    merged = Merged(study, at_hand, target if args.add and target.exists() else None)
+    merged = Merged(study, outputs, at_hand, target if args.add and target.exists() else None)
     this_run = provenance(results)
     runs = [*(earlier_runs(target, study, this_run) if merged.published else []), this_run]
     with atomic(target) as scratch:
@@ -118,7 +118,7 @@ def write_all(merged: Merged, runs: list[Run], folder: Path) -> None:
         write_csv(folder / f"{name}.csv", table)
     write_table(folder / "depths.parquet", depths, {"runs": runs})
     shutil.copy(AUDIT, folder)
-    for name, spec in figure_specs(merged.study).items():
+    for name, spec in merged.outputs.figures.items():
         if name in FIGURES:
             merged.draw(spec, folder / "figures", depths=depths, verdicts=verdicts)
     config = yaml.safe_dump(merged.study.report_settings(), sort_keys=False, default_flow_style=None)

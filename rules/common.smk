@@ -4,27 +4,30 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from pydantic_core import to_jsonable_python as plain
 from snakemake.exceptions import WorkflowError
 from snakemake.settings.enums import RerunTrigger
 
 runpy.run_path(f"{workflow.basedir}/workflow/scripts/bootstrap.py")
 
-from hopdepth.loading.catalogue import catalogue
+from hopdepth.analyses.registry import analyses, measure_settings, module_of
 from hopdepth.errors import HopdepthError
+from hopdepth.finetuning import store
 from hopdepth.finetuning.recipe import TRAINING_VERSION
-from hopdepth.finetuning import store as checkpoints
-from hopdepth.runtime import ledger
-from hopdepth.runtime import locks
 from hopdepth.loading import manifests
-from hopdepth.study import naming
-from hopdepth.study import questions
-from hopdepth.study import summaries
-from hopdepth.study import targets
-from hopdepth.study import resources as sizing
+from hopdepth.loading.catalogue import catalogue
+from hopdepth.runtime import ledger, locks
 from hopdepth.runtime.fingerprints import code_digest
-from hopdepth.study.naming import Variant
-from hopdepth.study.plan import Study
 from hopdepth.settings.files import read_overrides
+from hopdepth.study import naming, targets
+from hopdepth.study import resources as sizing
+from hopdepth.study.figures import audit_files
+from hopdepth.study.naming import StorySet, Variant, Work
+from hopdepth.study.outputs import Outputs, files_of
+from hopdepth.study.plan import Study
+from hopdepth.study.sets import GeneratedSets
+from hopdepth.tasks import registry
+from hopdepth.tasks.records import records_digest
 
 # How users' files were read is said once, and not again by each job on a cluster.
 logging.getLogger("hopdepth").addHandler(logging.StreamHandler())
@@ -33,21 +36,25 @@ logging.getLogger("hopdepth").propagate = False
 
 try:
     # For the faults that Snakemake's own reading lets through.
-    read_overrides(map(Path, workflow.configfiles))
-    STUDY = Study(config)
-    FIGURES = summaries.figure_specs(STUDY)
+    read_overrides(files := list(map(Path, workflow.configfiles)))
+    STUDY = Study(config, files)
+    OUTPUTS = Outputs(STUDY)
+    FIGURES = OUTPUTS.figures
     if workflow.is_main_process:
         targets.require_known(STUDY, FIGURES, sys.argv[1:])
         locks.announce_run()
-        checkpoints.safeguard()
+        store.safeguard()
         for key in STUDY.models:
             manifests.hold_commits(key)
         if {"--forceall", "-F"}.isdisjoint(sys.argv):
             locks.require_records()
 except HopdepthError as error:
     raise WorkflowError(str(error)) from None
-config = STUDY.config | {
-    "task_reading": STUDY.own_task and STUDY.own_task.reading,
+GENERATED = GeneratedSets(STUDY.config)
+MEASURE_CODE = [*map(module_of, analyses()), *registry.modules()]
+config = {
+    "config": STUDY.config.model_dump(),
+    "finetuning": STUDY.finetuning,
     "training_code": code_digest("run_finetune", "models"),
 }
 
@@ -62,22 +69,45 @@ wildcard_constraints:
 def base_files(wildcards):
     model = Variant.parse(wildcards.variant).model
     files = {"manifest": f"results/models/{model}.json"}
-    if STUDY.own_task:
+    if STUDY.own:
         # Only for the order: checking again is no reason to run anything again.
         files["check"] = ancient(f"results/checks/{model}.json")
     return files
 
 
 def own_records(wildcards):
-    if not STUDY.own_task:
+    """As read, so that saving the file in another way, or editing another split, reruns nothing."""
+    if not STUDY.own:
         raise WorkflowError("This target needs `task.file` in the config.")
-    return STUDY.own_task.content(wildcards.split)
+    return {"content": records_digest(STUDY.own.files.records(wildcards.split))}
 
 
-def own_files(records):
-    sets = STUDY.own_task.sets if STUDY.own_task else []
-    chosen = [name for name in sets if name.endswith("pairs") == (records == "pairs")]
-    return [f"results/{records}/{name}.jsonl" for name in chosen]
+def own_files(*, pairs):
+    sets = STUDY.own.all if STUDY.own else []
+    return [one.path for one in sets if one.has_pairs == pairs]
+
+
+def any_of(names):
+    return "(" + "|".join(filter(None, names)) + ")"
+
+
+def task_of(wildcards):
+    return StorySet.parse(wildcards.stories).task
+
+
+def task_code(script):
+    return lambda wildcards: code_digest(
+        script, "tables", type(task_of(wildcards)).__module__
+    )
+
+
+def generation(wildcards):
+    return plain(GENERATED.generation(StorySet.parse(wildcards.stories)))
+
+
+def as_generated(wildcards):
+    stories = StorySet.parse(wildcards.stories)
+    return StorySet(stories.task, stories.split).path
 
 
 def variant_files(wildcards):
@@ -89,7 +119,7 @@ def variant_files(wildcards):
 
 
 def training_stories(wildcards):
-    return f"results/stories/{Variant.parse(wildcards.variant).training_set}.jsonl"
+    return Variant.parse(wildcards.variant).training_set.path
 
 
 def on_cluster():
@@ -97,15 +127,16 @@ def on_cluster():
 
 
 def work_of(kind, wildcards):
-    return STUDY.work(
-        kind, Variant.parse(wildcards.variant), wildcards.get("stories", "")
+    stories = wildcards.get("stories")
+    return Work(
+        kind, Variant.parse(wildcards.variant), stories and StorySet.parse(stories)
     )
 
 
 def threads_for(kind):
     def threads(wildcards):
         if on_cluster():
-            return config["cluster"]["threads"]
+            return STUDY.config.cluster.threads
         cores = workflow.resource_settings.cores or 1
         return sizing.local_threads(STUDY, work_of(kind, wildcards), cores)
 
@@ -119,10 +150,10 @@ def resources_for(kind):
         )[name]
 
     # A partition is named only for GPUs, so that a profile's default holds otherwise.
-    gpus = config["cluster"]["gpus"]
+    gpus = STUDY.config.cluster.gpus
     names = ["mem_mb", "runtime"]
     names += ["gpu", "gpu_model"] if gpus else []
-    names += ["slurm_partition"] if any("partition" in gpu for gpu in gpus) else []
+    names += ["slurm_partition"] if any(gpu.partition for gpu in gpus) else []
     return {name: resource(name) for name in names}
 
 
@@ -136,7 +167,7 @@ def doubt_about(step, wildcards, outputs):
         return ledger.doubt(outputs, [settings, code] if counted else None)
     # It may have come from the cache, and says itself what it is.
     files = base_files(wildcards)["manifest"], training_stories(wildcards)
-    return checkpoints.doubt(Path(outputs[0]), *files, settings)
+    return store.doubt(Path(outputs[0]), *files, store.Order(**settings))
 
 
 def remake_doubtful_outputs():

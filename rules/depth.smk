@@ -1,10 +1,6 @@
-DEPTH_SOURCES = questions.depth_sources(STUDY)
-OBSERVED = questions.observation_plans(STUDY)
-
-
 rule verdicts:
     input:
-        questions.files_named(DEPTH_SOURCES),
+        files_of(OUTPUTS.sources),
     output:
         depths="results/depth/depths.parquet",
         slopes="results/depth/slopes.parquet",
@@ -17,17 +13,21 @@ rule verdicts:
         "../envs/tables.yaml"
     resources:
         mem_mb=light_memory,
-        runtime=lambda wildcards, attempt: (15 + len(DEPTH_SOURCES) // 10) * attempt,
+        runtime=lambda wildcards, attempt: (15 + len(OUTPUTS.sources) // 10) * attempt,
     params:
-        settings=STUDY.depth_settings("plausible", "margin", sources=DEPTH_SOURCES),
-        code=code_digest("write_verdicts", "tables"),
+        settings={
+            **STUDY.config.values("seed", "depth.margin"),
+            "measures": measure_settings(STUDY.config),
+            "sources": plain(OUTPUTS.sources),
+        },
+        code=code_digest("write_verdicts", "tables", *MEASURE_CODE),
     script:
         "../workflow/scripts/write_verdicts.py"
 
 
 rule observations:
     input:
-        questions.files_named(OBSERVED),
+        files_of(OUTPUTS.observed),
         verdicts=rules.verdicts.output.verdicts,
     output:
         summary=report("results/tables/observations.csv", category="Tables"),
@@ -40,7 +40,10 @@ rule observations:
         mem_mb=light_memory,
         runtime=light_runtime,
     params:
-        settings=STUDY.depth_settings("plausible", plans=OBSERVED),
-        code=code_digest("write_observations", "tables"),
+        settings={
+            **STUDY.config.values("seed", "depth.plausible"),
+            "plans": plain(OUTPUTS.observed),
+        },
+        code=code_digest("write_tables", "tables", *MEASURE_CODE),
     script:
-        "../workflow/scripts/write_observations.py"
+        "../workflow/scripts/write_tables.py"

@@ -17,7 +17,7 @@ rule finetune:
     resources:
         **resources_for("finetune"),
     params:
-        settings=lambda wildcards: STUDY.finetune_settings(wildcards.variant),
+        settings=lambda wildcards: plain(STUDY.order(Variant.parse(wildcards.variant))),
         code=f"training version {TRAINING_VERSION}",
     script:
         "../workflow/scripts/run_finetune.py"

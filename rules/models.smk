@@ -46,8 +46,8 @@ rule stand_in:
 rule check_task:
     input:
         manifest="results/models/{model}.json",
-        stories=own_files("stories"),
-        pairs=own_files("pairs"),
+        stories=own_files(pairs=False),
+        pairs=own_files(pairs=True),
     output:
         "results/checks/{model}.json",
     log:

@@ -1,3 +1,6 @@
+TASKS = registry.generated_tasks().values()
+
+
 # Each of these takes a second, which is less than a cluster takes to queue it.
 
 
@@ -7,34 +10,16 @@ rule stories:
     log:
         "results/logs/stories/{stories}.log",
     wildcard_constraints:
-        stories=r"family-clutrr-named-(test|long|train2to\d+)",
+        stories=any_of(task.prefix for task in TASKS) + r"-(test|long|train2to\d+)",
     priority: 3
     localrule: True
     conda:
         "../envs/tables.yaml"
     params:
-        settings=lambda wildcards: STUDY.story_settings(wildcards.stories),
-        code=code_digest("write_stories", "tables"),
+        settings=generation,
+        code=task_code("write_stories"),
     script:
         "../workflow/scripts/write_stories.py"
-
-
-rule control_stories:
-    output:
-        "results/stories/{stories}.jsonl",
-    log:
-        "results/logs/stories/{stories}.log",
-    wildcard_constraints:
-        stories=r"(family-(strict|matched|entailed)-named|binding-chains-letters)-(test|train2to\d+)",
-    priority: 3
-    localrule: True
-    conda:
-        "../envs/tables.yaml"
-    params:
-        settings=lambda wildcards: STUDY.story_settings(wildcards.stories),
-        code=code_digest("write_control_stories", "tables"),
-    script:
-        "../workflow/scripts/write_control_stories.py"
 
 
 rule pairs:
@@ -43,33 +28,41 @@ rule pairs:
     log:
         "results/logs/pairs/{stories}.log",
     wildcard_constraints:
-        stories="family-clutrr-named-(siblings|mixed)|binding-chains-letters-pairs",
+        stories=any_of(
+            f"{task.prefix}-{kind.split}"
+            for task, kind in registry.pair_kinds().values()
+        ),
     localrule: True
     conda:
         "../envs/tables.yaml"
     params:
-        settings=lambda wildcards: STUDY.pair_settings(wildcards.stories),
-        code=code_digest("write_pairs", "tables"),
+        settings=generation,
+        code=task_code("write_stories"),
     script:
-        "../workflow/scripts/write_pairs.py"
+        "../workflow/scripts/write_stories.py"
 
 
 rule anonymise:
     input:
-        "results/{records}/family-{style}-named-{split}.jsonl",
+        as_generated,
     output:
-        r"results/{records,stories|pairs}/family-{style,\w+}-anonymous-{split,\w+}.jsonl",
+        "results/{records,stories|pairs}/{stories}.jsonl",
     log:
-        "results/logs/anonymise/{records}-{style}-{split}.log",
+        "results/logs/anonymise/{records}-{stories}.log",
+    wildcard_constraints:
+        stories=any_of(task.finetuned_prefix for task in TASKS) + r"-\w+",
     priority: 3
     localrule: True
     conda:
         "../envs/tables.yaml"
     params:
-        settings={"seed": config["seed"]},
-        code=code_digest("rename_people", "tables"),
+        settings=lambda wildcards: {
+            "seed": STUDY.config.seed,
+            "task": task_of(wildcards).name,
+        },
+        code=task_code("write_stories"),
     script:
-        "../workflow/scripts/rename_people.py"
+        "../workflow/scripts/write_stories.py"
 
 
 rule own_records:
@@ -99,7 +92,7 @@ rule audit:
     conda:
         "../envs/tables.yaml"
     params:
-        settings={},
-        code=code_digest("audit_stories", "tables"),
+        settings=lambda wildcards: {"task": task_of(wildcards).name},
+        code=task_code("audit_stories"),
     script:
         "../workflow/scripts/audit_stories.py"

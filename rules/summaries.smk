@@ -1,6 +1,6 @@
 rule figure:
     input:
-        lambda wildcards: summaries.files_read(FIGURES[wildcards.figure]),
+        lambda wildcards: FIGURES[wildcards.figure].files,
     output:
         data="results/figures/{figure}.csv",
         images=[
@@ -10,7 +10,7 @@ rule figure:
                 category="Figures",
                 labels={"figure": "{figure}", "format": image_format},
             )
-            for image_format in config["plots"]["formats"]
+            for image_format in STUDY.config.plots.formats
         ],
         preview="results/previews/{figure}.json",
     log:
@@ -22,13 +22,13 @@ rule figure:
         runtime=light_runtime,
     params:
         settings=lambda wildcards: {
-            "spec": FIGURES[wildcards.figure],
-            "dpi": config["plots"]["dpi"],
+            "spec": plain(FIGURES[wildcards.figure]),
+            "dpi": STUDY.config.plots.dpi,
         },
         code=lambda wildcards: code_digest(
             "draw_figure",
             "tables",
-            f"hopdepth.plots.kinds.{FIGURES[wildcards.figure]['kind']}",
+            f"hopdepth.plots.kinds.{FIGURES[wildcards.figure].kind}",
         ),
     script:
         "../workflow/scripts/draw_figure.py"
@@ -48,14 +48,14 @@ rule table1:
         runtime=light_runtime,
     params:
         settings={"catalogue": list(map(asdict, catalogue().values()))},
-        code=code_digest("write_table1", "tables"),
+        code=code_digest("write_tables", "tables"),
     script:
-        "../workflow/scripts/write_table1.py"
+        "../workflow/scripts/write_tables.py"
 
 
 rule table2:
     input:
-        summaries.table2_files(STUDY),
+        files_of(OUTPUTS.table2),
     output:
         overall=report("results/tables/table2.csv", category="Tables"),
         by_hops=report("results/tables/answers_by_hops.csv", category="Tables"),
@@ -67,15 +67,15 @@ rule table2:
         mem_mb=light_memory,
         runtime=light_runtime,
     params:
-        settings={"rows": summaries.table2_rows(STUDY)},
-        code=code_digest("write_table2", "tables"),
+        settings={"rows": plain(OUTPUTS.table2)},
+        code=code_digest("write_tables", "tables"),
     script:
-        "../workflow/scripts/write_table2.py"
+        "../workflow/scripts/write_tables.py"
 
 
 rule audit_table:
     input:
-        summaries.audit_files(STUDY),
+        audit_files(STUDY),
     output:
         report("results/tables/audit.csv", category="Tables"),
     log:
@@ -85,9 +85,9 @@ rule audit_table:
         "../envs/tables.yaml"
     params:
         settings={},
-        code=code_digest("write_audit_table", "tables"),
+        code=code_digest("write_tables", "tables"),
     script:
-        "../workflow/scripts/write_audit_table.py"
+        "../workflow/scripts/write_tables.py"
 
 
 rule report:
@@ -101,7 +101,7 @@ rule report:
             *rules.audit_table.output,
         ],
         verdicts=rules.verdicts.output.verdicts,
-        results=summaries.all_results(STUDY),
+        results=OUTPUTS.results,
     output:
         "results/report.html",
     log:

@@ -4,7 +4,9 @@ import numpy as np
 import torch
 
 from hopdepth.tasks.family.pairs import generate_pairs
-from hopdepth.tasks.records import FAMILY_ANSWERS
+from hopdepth.tasks.family.relations import FAMILY_ANSWERS
+from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.task import training_counts
 
 # Blocks and final norm, by name.
 _LLAMA = ("model.layers", "model.norm")
@@ -17,6 +19,10 @@ PARTS = {
     "llama": _LLAMA,
 }
 ARCHITECTURES = list(PARTS)
+
+
+def training_stories(max_hops, examples, *, seed):
+    return tasks()["clutrr"].generate(training_counts(max_hops, examples), seed=seed, split="train")
 
 
 def ids(model, text):

@@ -1,16 +1,21 @@
+import os
 import shutil
 import sys
 import sysconfig
 
 import pytest
+import torch
 import transformers
 from byhand import ARCHITECTURES
+from filelock import FileLock
 from running import copy_checkout, hopdepth, run
 
 from hopdepth.loading.tiny import save_tiny_model
 from hopdepth.models import load_model
 
 transformers.logging.disable_progress_bar()
+if "PYTEST_XDIST_WORKER" in os.environ:
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")
@@ -39,8 +44,12 @@ def tiny_gpt2(tiny_folder):
 @pytest.fixture(scope="session")
 def smoke(tmp_path_factory):
     """A folder in which the smoke preset has run, with the Hub switched off. Tests must not change it."""
-    folder = tmp_path_factory.mktemp("smoke")
-    hopdepth(folder, "run", "--preset", "smoke", HF_HUB_OFFLINE="1")
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "smoke"
+    with FileLock(folder.with_suffix(".lock")):  # the workers share one
+        if not (folder / "results/report.html").exists():
+            folder.mkdir(exist_ok=True)
+            hopdepth(folder, "run", "--preset", "smoke", HF_HUB_OFFLINE="1")
     return folder
 
 

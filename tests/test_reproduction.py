@@ -13,8 +13,8 @@ from running import ROOT, run
 from hopdepth.depth.sentences import interval
 from hopdepth.settings.files import read_yaml
 from hopdepth.study.naming import REGIME_LABELS
+from hopdepth.study.outputs import Outputs
 from hopdepth.study.plan import Study
-from hopdepth.study.summaries import table2_rows
 from hopdepth.tables import read_table
 
 PAPER = read_yaml(ROOT / "reproduction/paper.yaml")
@@ -54,9 +54,9 @@ def test_what_is_missing_short_or_unexplained_is_said():
 
 
 def test_the_reference_preset_plans_the_papers_cells_and_no_others():
-    planned = table2_rows(Study(read_yaml(ROOT / "config/reference.yaml")))
+    planned = Outputs(Study(read_yaml(ROOT / "config/reference.yaml"))).table2
     keys = ("model", "regime", "max_hops")
-    assert [[row[key] for key in keys] for row in planned] == [[row.get(key) for key in keys] for row in PAPER]
+    assert [[getattr(row, key) for key in keys] for row in planned] == [[row.get(key) for key in keys] for row in PAPER]
 
 
 def publish(folder, target, *options, **checking):
@@ -88,6 +88,7 @@ def whole(smoke, tmp_path_factory):
     return folder / "published"
 
 
+@pytest.mark.slow
 def test_what_is_published_is_what_the_workflow_wrote(smoke, whole):
     table, made = pd.read_csv(whole / "table2.csv"), pd.read_csv(smoke / "results/tables/table2.csv")
     assert table.answer_perplexity[0] == made.answer_perplexity[0] and "outside" in table.note[0]
@@ -101,6 +102,7 @@ def test_what_is_published_is_what_the_workflow_wrote(smoke, whole):
     assert read_yaml(whole / "provenance.yaml")["runs"][0]["packages"]["torch"].startswith("2.13")
 
 
+@pytest.mark.slow
 def test_a_study_published_in_two_parts_has_the_tables_of_the_whole(smoke, whole, tmp_path):
     target = tmp_path / "published"
     first = copy_without(smoke, tmp_path / "first", "perplexity/*+full+*")
@@ -117,6 +119,7 @@ def test_a_study_published_in_two_parts_has_the_tables_of_the_whole(smoke, whole
     assert [{"+full+" in path for path in one["results"]} for one in runs] == [{False}, {True}]
 
 
+@pytest.mark.slow
 def test_a_pretrained_models_answers_are_published_before_its_text(smoke, whole, tmp_path):
     target = tmp_path / "published"
     publish(copy_without(smoke, tmp_path / "first", "perplexity/*+pretrained"), target, "--add")
@@ -127,6 +130,7 @@ def test_a_pretrained_models_answers_are_published_before_its_text(smoke, whole,
     assert_same_tables(target, whole)
 
 
+@pytest.mark.slow
 def test_the_observations_on_a_model_without_finetunes_do_not_wait_for_its_text(smoke, whole, tmp_path):
     folder = copy_without(smoke, tmp_path / "run", "perplexity/*")
     (folder / "config.yaml").write_text("finetune: {regimes: []}")
@@ -135,6 +139,7 @@ def test_the_observations_on_a_model_without_finetunes_do_not_wait_for_its_text(
     assert_frame_equal(*(table.query("observation == 1") for table in tables))
 
 
+@pytest.mark.slow
 def test_published_observations_are_kept_and_take_the_new_correction(smoke, whole, tmp_path):
     target = shutil.copytree(whole, tmp_path / "published")
     checks = pd.read_csv(target / "observation_checks.csv")
@@ -144,6 +149,7 @@ def test_published_observations_are_kept_and_take_the_new_correction(smoke, whol
     assert_same_tables(target, whole)
 
 
+@pytest.mark.slow
 def test_results_that_do_not_belong_together_are_refused(smoke, whole, tmp_path):
     folder = copy_without(smoke, tmp_path / "run", "perplexity/*+full+*")
     target = shutil.copytree(whole, tmp_path / "published")

@@ -7,7 +7,6 @@ from hopdepth.engine.tokens import answer_tokens
 from hopdepth.loading.sources import locate
 from hopdepth.loading.weights import load_folder
 from hopdepth.runtime.files import PathLike
-from hopdepth.tasks.records import FAMILY_ANSWERS
 
 __all__ = ["Model", "load_model"]
 
@@ -15,7 +14,7 @@ __all__ = ["Model", "load_model"]
 def load_model(
     name: PathLike,
     *,
-    answers: Sequence[str] = FAMILY_ANSWERS,
+    answers: Sequence[str] = (),
     dtype: str = "float32",
     device: str | None = None,
     memory_mb: int | None = None,

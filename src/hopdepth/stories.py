@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable
 
-from hopdepth.errors import HopdepthError, suggest
-from hopdepth.tasks.family.controls import CONTROLS, control_stories
-from hopdepth.tasks.family.generate import clutrr_stories, even_counts
+from hopdepth.errors import HopdepthError, suggest, whole_number
 from hopdepth.tasks.own.stories import read_stories
 from hopdepth.tasks.records import Story
+from hopdepth.tasks.registry import generated_tasks
 
 __all__ = ["Story", "generate_stories", "read_stories"]
-
-_STYLES = ("clutrr", *CONTROLS)
 
 
 def generate_stories(
@@ -27,10 +24,14 @@ def generate_stories(
     Under one seed, "train" has no pattern of a "test" story marked `held_out`. The lengths of "matched" and
     "binding" stories follow from the largest of `hops`. `shuffle` puts the sentences in random order.
     """
-    if style not in _STYLES:
-        raise HopdepthError(f"Unknown story style {style!r}. {suggest(str(style), _STYLES)}")
+    if style not in list(generated_tasks()):
+        raise HopdepthError(f"Unknown story style {style!r}. {suggest(str(style), generated_tasks())}")
     if split not in ("test", "train"):
         raise HopdepthError(f"split must be 'test' or 'train', not {split!r}.")
-    if style == "clutrr":
-        return clutrr_stories(even_counts(hops, per_hop), seed=seed, split=split, shuffle=shuffle)
-    return control_stories(style, even_counts(hops, per_hop), seed=seed, split=split, shuffle=shuffle)
+    task, levels = generated_tasks()[style], list(hops) if isinstance(hops, Iterable) else [hops]
+    if not levels or any(each not in task.hops for each in levels) or len(set(levels)) < len(levels):
+        raise HopdepthError(
+            f"hops must be different whole numbers from {task.hops[0]} to {task.hops[-1]}, not {levels}."
+        )
+    counts = [(int(each), whole_number("per_hop", per_hop, 1)) for each in levels]
+    return task.generate(counts, seed=seed, split=split, shuffle=shuffle)

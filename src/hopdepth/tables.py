@@ -12,6 +12,7 @@ from hopdepth.runtime.files import FORMAT_VERSION, PathLike, atomic, require_kno
 
 __all__ = ["read_provenance", "read_table"]
 
+TRAINING_CURVE = "training.parquet"  # in a finetune's folder
 _KEY = b"hopdepth"
 
 
@@ -31,7 +32,7 @@ def read_provenance(path: PathLike) -> dict[str, Any]:
     """The format version, rule, settings, code digest, model and package versions behind a result table."""
     try:
         record = json.loads((pq.read_schema(path).metadata or {})[_KEY])
-    except (OSError, KeyError, pa.ArrowInvalid) as error:
+    except (OSError, KeyError, TypeError, ValueError) as error:
         raise HopdepthError(f"{path} is missing, damaged or not a hopdepth result table.") from error
     require_known_format(record.get("format_version"), path)
     return record

@@ -2,14 +2,14 @@ from dataclasses import asdict
 
 from job import log, running
 
+from hopdepth.errors import HopdepthError
 from hopdepth.loading.catalogue import find_entry
 from hopdepth.loading.manifests import held_commits, manifest, require_unchanged
 from hopdepth.loading.sizes import size_on_disk, size_on_hub
 from hopdepth.loading.sources import local_folder, locate, twin_of
 from hopdepth.runtime.files import write_json
-from hopdepth.study.fit import require_fit
-from hopdepth.study.naming import Variant
-from hopdepth.study.work import Size, Work
+from hopdepth.runtime.sizes import Size
+from hopdepth.study.costs import analysis_mb, shortfall
 
 with running() as job, held_commits(job.wildcards.model, job.settings["content"]) as commits:
     name, reference = job.settings["name"], job.settings["reference"]
@@ -18,10 +18,14 @@ with running() as job, held_commits(job.wildcards.model, job.settings["content"]
     if not local_folder(original):
         entry = find_entry(twin_of(name)[0])
         size = Size(entry.parameters, entry.layers) if entry else size_on_hub(original)
-        if size and job.compute["check_memory"] and not job.on_cluster:
-            require_fit(name, Work("lens", Variant(job.wildcards.model)), size, job.config)
+        checked = job.config.compute.check_memory and not job.on_cluster
+        if size and checked and (reason := shortfall(analysis_mb(size, job.config))):
+            raise HopdepthError(
+                f"{name} {reason}, so it was not downloaded. Use a larger machine or a cluster, or halve the "
+                "need with `compute.dtype: bfloat16`. To try it anyway, set `compute.check_memory: false`."
+            )
     log.info("Fetching %s", reference)
-    sources = locate(reference, allow_pickle=job.compute["allow_pickle"], commits=commits)
+    sources = locate(reference, allow_pickle=job.config.compute.allow_pickle, commits=commits)
     record = manifest(name, sources, job.settings["content"])
     require_unchanged(record)
     if not size or sources[0].random_seed is None:  # a twin's weights are not downloaded

@@ -1,6 +1,5 @@
 """What every script needs around its work: logging, plain errors, and a record of what made its output."""
 
-import fcntl
 import gc
 import json
 import logging
@@ -12,13 +11,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any
-
-import bootstrap  # noqa: F401
-
-from hopdepth.errors import HopdepthError
-from hopdepth.runtime import ledger
-from hopdepth.runtime.files import digest, file_digest, is_full_disk, read_json, remove_leftovers
+from typing import Any, TypeVar
 
 # Snakemake appends its own host's packages to the path, where they would fill in for any that a conda
 # environment lacks.
@@ -29,7 +22,17 @@ sys.path[:] = [*json.loads(_own_path), str(Path(__file__).parent)]
 # that a short job takes. `running` turns collection back on for the job's own objects.
 gc.disable()
 
+import bootstrap  # noqa: F401
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+
+from hopdepth.errors import HopdepthError
+from hopdepth.runtime import ledger
+from hopdepth.runtime.files import digest, file_digest, is_full_disk, read_json, remove_leftovers
+from hopdepth.settings.keys import Config
+
 log = logging.getLogger("hopdepth.job")
+Plan = TypeVar("Plan")
 _JOB_LOCKS = Path(".snakemake/hopdepth/jobs")
 _PACKAGES = ("hopdepth", "torch", "transformers", "peft", "trl", "nnsight", "numpy", "pandas")
 
@@ -39,8 +42,12 @@ class Job:
         self.input, self.output, self.wildcards = snakemake.input, snakemake.output, snakemake.wildcards
         self.rule, self.settings, self.code = snakemake.rule, snakemake.params.settings, snakemake.params.code
         # Outside params, so that changing them reruns nothing: they move no result by more than rounding.
-        self.config, self.compute = snakemake.config, snakemake.config["compute"]
+        self.context, self.config = snakemake.config, Config.model_validate(snakemake.config["config"])
         self.on_cluster = bool(snakemake.resources.get("for_cluster"))
+
+    def plan(self, kind: type[Plan], name: str | None = None) -> Plan:
+        """The settings, or one of them, as the type that they had when the run was planned."""
+        return TypeAdapter(kind).validate_python(self.settings[name] if name else self.settings)
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
@@ -107,13 +114,15 @@ def running() -> Iterator[Job]:
 @contextmanager
 def _alone(name: str) -> Iterator[None]:
     """A job can outlive a killed Snakemake. Its successor waits for it, and then finds its work."""
-    _JOB_LOCKS.mkdir(parents=True, exist_ok=True)
-    with (_JOB_LOCKS / name).open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log.info("Waiting for the same job of an earlier run to end")
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        except OSError:
-            pass  # some cluster file systems have no locks
+    lock = FileLock(_JOB_LOCKS / name, fallback_to_soft=False)  # a soft lock would outlive a job that is killed
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log.info("Waiting for the same job of an earlier run to end")
+        lock.acquire()
+    except (OSError, NotImplementedError):
+        pass  # some cluster file systems have no locks
+    try:
         yield
+    finally:
+        lock.release()

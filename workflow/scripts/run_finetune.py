@@ -6,21 +6,21 @@ from job import Job, log, running
 
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
-from hopdepth.finetuning.store import CURVE, KEPT, Finetune, epoch_folder, free_folder, link_folder, publish
+from hopdepth.finetuning.store import KEPT, Finetune, Order, epoch_folder, free_folder, link_folder, publish
 from hopdepth.loading.manifests import as_base
 from hopdepth.runtime.files import atomic, remove_leftovers
-from hopdepth.tables import read_table, write_table
+from hopdepth.tables import TRAINING_CURVE, read_table, write_table
 
 _WORSE_THAN_GUESSING = 14  # the loss of an even guess among a million tokens
 
 
 def train(job: Job, wanted: Finetune, kept: Path) -> None:
     # These take seconds to import, and most runs find their finetune trained.
-    from model_job import load
-
     from hopdepth.finetuning.train import finetune, save
+    from hopdepth.study.variants import load_variant
 
-    model, (base, revision) = load(job), as_base(wanted.manifest)
+    model = load_variant(job.wildcards.variant, job.config.compute, untrained=True)
+    base, revision = as_base(wanted.manifest)
     partial = Path("results/partial/finetune", job.wildcards.variant, wanted.name)
     earlier = {epoch: partial / epoch_folder(epoch) for epoch in wanted.keep_epochs}
 
@@ -29,24 +29,24 @@ def train(job: Job, wanted: Finetune, kept: Path) -> None:
             with atomic(earlier[epoch]) as scratch:
                 save(network, model, scratch, base=base, base_revision=revision)
 
-    recipe, seconds = Recipe(**wanted.recipe), job.compute["checkpoint_seconds"]
+    recipe, seconds = Recipe(**wanted.recipe), job.config.compute.checkpoint_seconds
     network, curve = finetune(model, wanted.stories, recipe, partial, save_seconds=seconds, after_epoch=keep)
-    provenance = job.provenance | {"code": job.config["training_code"]}
+    provenance = job.provenance | {"code": job.context["training_code"]}
     remove_leftovers(kept)
     with atomic(kept) as scratch:
         save(network, model, scratch, base=base, base_revision=revision)
         for folder in earlier.values():
             link_folder(folder, scratch / folder.name)
-        write_table(scratch / CURVE, curve, provenance)
+        write_table(scratch / TRAINING_CURVE, curve, provenance)
         wanted.write_record(scratch, provenance)
     shutil.rmtree(partial, ignore_errors=True)
 
 
 with running() as job:
-    wanted = Finetune.of(job.input.manifest, job.input.stories, job.settings)
+    wanted = Finetune.of(job.input.manifest, job.input.stories, job.plan(Order))
     if kept := wanted.find(job.wildcards.variant):
         log.info("Already trained: %s", kept)
-        losses = read_table(kept / CURVE).loss
+        losses = read_table(kept / TRAINING_CURVE).loss
         if losses.iloc[-1] > max(2 * losses.iloc[0], _WORSE_THAN_GUESSING):
             raise HopdepthError(
                 f"{kept} diverged: its last loss is {losses.iloc[-1]:.3g}. Lower finetune.learning_rate."

@@ -107,11 +107,14 @@ def _config_files(args: argparse.Namespace) -> list[Path]:
 
 def _run(args: argparse.Namespace, rest: list[str]) -> None:
     from hopdepth.runtime.locks import clear_abandoned_lock, forget_runs
+    from hopdepth.settings.checking import validated
     from hopdepth.settings.files import read_overrides
 
     # Snakemake reads only clean UTF-8, and its complaints name no cause, so it gets the settings as read here.
     files = []
     if overrides := read_overrides(_config_files(args)):
+        if not any(word.startswith(("--config", "-C")) for word in rest):  # which could put a fault right
+            validated(overrides, _config_files(args))
         text = json.dumps(overrides, default=str)
         files.append(Path(".snakemake/hopdepth/configs", f"{digest(text)}.json"))
         write_text(files[0], text)
@@ -135,7 +138,7 @@ def _estimate(args: argparse.Namespace, _: list[str]) -> None:
     from hopdepth.study.estimate import estimate
     from hopdepth.study.plan import Study
 
-    print(estimate(Study(read_overrides(_config_files(args)))))
+    print(estimate(Study(read_overrides(_config_files(args)), _config_files(args))))
 
 
 def _init(args: argparse.Namespace, _: list[str]) -> None:
@@ -149,16 +152,18 @@ def _init(args: argparse.Namespace, _: list[str]) -> None:
 def _audit(args: argparse.Namespace, _: list[str]) -> None:
     from hopdepth.tasks.audit import audit_stories, describe
     from hopdepth.tasks.own.stories import read_stories
+    from hopdepth.tasks.registry import task_of
 
-    audited = audit_stories(read_stories(args.file))
+    stories = read_stories(args.file)
+    audited = audit_stories(task_of(stories), stories)
     records = audited[["id", "hops", "answer", "label"]].to_dict("records")
     print(json.dumps(records, indent=1) if args.json else describe(audited))
 
 
 def _load(args: argparse.Namespace) -> tuple[Any, tuple[str, ...]]:
     """The model, and the candidates of --task if there is one."""
+    from hopdepth.tasks.candidates import candidates_of
     from hopdepth.tasks.own.stories import read_stories
-    from hopdepth.tasks.records import candidates_of
 
     candidates = candidates_of(read_stories(args.task)) if args.task else ()
     gc.disable()  # the imports take half as long, and the command ends soon after
@@ -173,7 +178,7 @@ def _load(args: argparse.Namespace) -> tuple[Any, tuple[str, ...]]:
 def _check(args: argparse.Namespace, _: list[str]) -> None:
     model, candidates = _load(args)
     from hopdepth.loading.inspection import describe
-    from hopdepth.tasks.records import FAMILY_ANSWERS
+    from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 
     print(describe(model, candidates or FAMILY_ANSWERS))
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hopdepth.analyses.registry import measures
 from hopdepth.depth.samples import Sample
 from hopdepth.depth.slope import Slope, Unidentified, depth_slope, over_seeds
 
 MORE, LESS, LATER, EARLIER = "more depth", "less depth", "later", "earlier"
 NO_EFFECT, INCONCLUSIVE, NOT_SOLVED = "no effect", "inconclusive", "task not solved"
 FEWEST_CLUSTERS = 10
-_PLACES = ("leaves", "arrives", "skipping")  # these say where, and not how much
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Fit:
 
 
 def fit_all(samples: Sequence[Sample], seed: int) -> list[Fit]:
-    def slope(depths: pd.DataFrame, term: str, beside: list[str]) -> Slope | None:
+    def slope(depths: pd.DataFrame, term: str, beside: Sequence[str]) -> Slope | None:
         try:
             return depth_slope(depths, seed=seed, term=term, beside=beside)
         except Unidentified:
@@ -35,7 +35,7 @@ def fit_all(samples: Sequence[Sample], seed: int) -> list[Fit]:
     fits = []
     for sample in samples:
         known, crossed = sample.depths.dropna(subset="depth"), sample.depths[sample.depths.crossed]
-        for term, beside in sample.fits():
+        for term, beside in sample.fits:
             of_all = slope(known, term, beside)
             fits.append(
                 Fit(sample, term, of_all, of_all if len(crossed) == len(known) else slope(crossed, term, beside))
@@ -69,7 +69,7 @@ def verdict_table(fits: Sequence[Fit], margin: float) -> pd.DataFrame:
         )
         row |= _numbers(of_all, of_crossed, samples)
         trend = read_trend(of_all, of_crossed, margin * row["layers"])
-        if row["measure"] in _PLACES:
+        if measures()[row["measure"]].is_place:
             trend = {MORE: LATER, LESS: EARLIER}.get(trend, trend)
         each = pd.Series({fit.sample.labels["seed"]: fit.of_all.slope if fit.of_all else np.nan for fit in seeds})
         row |= {"verdict": trend if all(sample.solved for sample in samples) else NOT_SOLVED, "trend": trend}

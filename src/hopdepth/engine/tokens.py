@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any, Protocol
 
-from hopdepth.errors import HopdepthError
+from hopdepth.errors import HopdepthError, listed
 from hopdepth.runtime.text import require_text, straighten
-from hopdepth.tasks.records import Story, candidates_of
+from hopdepth.tasks.candidates import candidates_of
+from hopdepth.tasks.records import Story
 
 Tokens = list[int]
 _LEAD_IN = "It is"
@@ -34,6 +35,8 @@ def stated_context(config: Any, tokenizer: Any) -> int | None:
 
 def opening(model: Reader) -> Tokens:
     """What the tokenizer puts before every text: a BOS, or nothing."""
+    if not hasattr(model, "vocabulary"):
+        raise HopdepthError(f"The model must be what `load_model` gives, not {type(model).__name__}.")
     batch = model.tokenizer(_LEAD_IN, return_special_tokens_mask=True)
     return batch["input_ids"][: len(list(takewhile(bool, batch["special_tokens_mask"])))]
 
@@ -69,8 +72,7 @@ def encode_prompts(model: Reader, prompts: Sequence[str], candidates: Sequence[s
 
 def continuations(model: Reader, answers: Sequence[str]) -> dict[str, Tokens]:
     """Each answer's tokens after a space."""
-    if isinstance(answers, str):
-        raise HopdepthError(f"The candidate answers must be a list, not the one text {answers!r}.")
+    answers = list(map(require_text, listed("The candidate answers", answers)))
     # After a lead-in, because some tokenizers treat a space at the start of a text differently.
     lead_in, *continued = encode_texts(model, [_LEAD_IN, *(f"{_LEAD_IN} {answer}" for answer in answers)])
     for answer, tokens in zip(answers, continued, strict=True):
@@ -81,9 +83,9 @@ def continuations(model: Reader, answers: Sequence[str]) -> dict[str, Tokens]:
 
 def shared_start(model: Reader, answers: Sequence[str]) -> Tokens:
     """The tokens with which every answer begins, short of any answer's last."""
-    if len(set(answers)) < 2:
+    if len(pieces := continuations(model, answers)) < 2:
         return []
-    columns = zip(*(tokens[:-1] for tokens in continuations(model, answers).values()), strict=False)
+    columns = zip(*(tokens[:-1] for tokens in pieces.values()), strict=False)
     return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
 
 

@@ -14,16 +14,26 @@ from typing import Any
 from hopdepth.finetuning.recipe import TRAINING_VERSION
 from hopdepth.runtime.contents import listing
 from hopdepth.runtime.files import atomic, digest, read_json, write_json
-from hopdepth.tasks.records import Story, candidates_of, load_stories, record_line
+from hopdepth.tables import TRAINING_CURVE, read_provenance
+from hopdepth.tasks.candidates import candidates_of
+from hopdepth.tasks.records import Story, load_stories, record_line
 
 RECORD = "hopdepth.json"
-CURVE = "training.parquet"
 KEPT, CURRENT = Path("results/checkpoints"), Path("results/finetunes")
 
 
 def epoch_folder(epoch: int) -> str:
     """Within a finetune's folder, where an earlier epoch's weights are."""
     return f"epoch-{epoch}"
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a study asks to have trained."""
+
+    variant: str  # spelt out, since Snakemake's cache does not look at wildcards
+    recipe: dict[str, Any]  # those of `Recipe`'s fields that its regime uses
+    keep_epochs: list[int]
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,8 @@ class Finetune:
     keep_epochs: list[int]
 
     @classmethod
-    def of(cls, manifest: str, stories: str, settings: dict[str, Any]) -> "Finetune":
-        return cls(read_json(manifest), load_stories(stories), settings["recipe"], settings["keep_epochs"])
+    def of(cls, manifest: str, stories: str, order: Order) -> "Finetune":
+        return cls(read_json(manifest), load_stories(stories), order.recipe, order.keep_epochs)
 
     @cached_property
     def training(self) -> dict[str, Any]:
@@ -79,10 +89,10 @@ class Finetune:
         write_json(folder / RECORD, about | {"files": files} | provenance)
 
 
-def doubt(output: Path, manifest: str, stories: str, settings: dict[str, Any]) -> str | None:
+def doubt(output: Path, manifest: str, stories: str, order: Order) -> str | None:
     """Why a finetune's job must run again, if it must."""
     with suppress(OSError, ValueError, KeyError):
-        if Finetune.of(manifest, stories, settings).is_in(output):
+        if Finetune.of(manifest, stories, order).is_in(output):
             return None
     return f"{output} is damaged, or is not the finetune that the config asks for"
 
@@ -103,9 +113,7 @@ def _is_whole(folder: Path, record: dict[str, Any]) -> bool:
     weights = [found[name] for name in found if name.endswith(".safetensors") and "/" not in name]
     if digest([*weights, digest([record[part] for part in ("settings", "code", "inputs")])]) != record["weights"]:
         return False
-    from hopdepth.tables import read_provenance  # slow to import
-
-    read_provenance(folder / CURVE)
+    read_provenance(folder / TRAINING_CURVE)
     sizes = {path.name: path.stat().st_size for path in folder.glob("*.safetensors")}
     needed = (
         ["adapter_config.json"]

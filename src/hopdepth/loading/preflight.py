@@ -17,7 +17,8 @@ from hopdepth.engine.tokens import (
 )
 from hopdepth.errors import HopdepthError
 from hopdepth.loading.tokenizer import load_tokenizer
-from hopdepth.tasks.records import Pair, Story, candidates_of
+from hopdepth.tasks.candidates import candidates_of
+from hopdepth.tasks.records import Pair, Story
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import HfApi
+from safetensors import SafetensorError, safe_open
 
 from hopdepth.errors import HopdepthError
 from hopdepth.loading.catalogue import hub_reference
-from hopdepth.study.work import Size
+from hopdepth.runtime.sizes import Size
 
 _USUAL_LAYERS = 24
 
@@ -25,15 +26,11 @@ def size_on_disk(folder: Path) -> Size:
 
 
 def _count(path: Path) -> int:
-    """A safetensors file begins with the length of a JSON header, which lists every tensor's shape and place."""
-    size = path.stat().st_size
-    with path.open("rb") as handle, suppress(ValueError, KeyError):
-        length = int.from_bytes(handle.read(8), "little")
-        header = json.loads(handle.read(min(length, size)))
-        tensors = [tensor for name, tensor in header.items() if name != "__metadata__"]
-        if 8 + length + max(tensor["data_offsets"][1] for tensor in tensors) == size:
-            return sum(math.prod(tensor["shape"]) for tensor in tensors)
-    raise HopdepthError(f"{path} is cut short or damaged. Delete it, and download or copy it again.")
+    try:
+        with safe_open(path, "numpy") as file:
+            return sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
+    except SafetensorError as error:
+        raise HopdepthError(f"{path} is cut short or damaged. Delete it, and download or copy it again.") from error
 
 
 def size_on_hub(reference: str) -> Size | None:

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
-from hopdepth.analyses import crossings as measures
+from hopdepth.analyses.lens import answer_depth, plausibility_depth
+from hopdepth.analyses.patching import crossing
 from hopdepth.depth.samples import about_pairs, about_stories
 from hopdepth.depth.slope import Slope, Unidentified, cluster_mean, depth_slope
 from hopdepth.depth.verdicts import EARLIER, FEWEST_CLUSTERS, INCONCLUSIVE, LESS, MORE, NO_EFFECT, NOT_SOLVED
 from hopdepth.runtime.files import read_json
 from hopdepth.tables import read_table
 from hopdepth.tasks.records import load_pairs, load_stories
+from hopdepth.tasks.registry import PAPER, tasks
 
 SUPPORTED, NOT_SUPPORTED, NOT_RUN = "supported", "not supported", "not run with these models"
 _LARGE = 6.5e9  # the paper sees Observation 2 from its 7B models up
@@ -30,25 +31,55 @@ class Check:
     high: float = float("nan")
 
 
+@dataclass(frozen=True)
+class Results:
+    """Where one variant's results lie."""
+
+    label: str
+    lens: str
+    long: str | None
+    patching: str | None
+    text: str | None
+
+    @property
+    def files(self) -> list[str]:
+        return list(filter(None, (self.lens, self.long, self.patching, self.text)))
+
+
+@dataclass(frozen=True)
+class Observed:
+    model: str
+    manifest: str
+    max_hops: int
+    stories: list[str]
+    pairs: str | None
+    regimes: dict[str, Results]
+
+    @property
+    def files(self) -> list[str]:
+        results = [path for one in self.regimes.values() for path in one.files]
+        return [self.manifest, *self.stories, *filter(None, [self.pairs, *results])]
+
+
 @dataclass
 class Evidence:
-    """One model's results. `plan` is as study.questions makes it."""
+    """One model's results."""
 
-    plan: dict[str, Any]
+    plan: Observed
     verdicts: pd.DataFrame
     seed: int
     plausible: float
 
     def has(self, *files: str) -> bool:
-        return all(file in self.plan.get(regime, {}) for regime in _REGIMES for file in files)
+        return all(getattr(self.plan.regimes.get(regime), file, None) for regime in _REGIMES for file in files)
 
-    def lens(self, regime: str, name: str = "lens") -> pd.DataFrame:
-        return read_table(self.plan[regime][name])
+    def table(self, regime: str, name: str = "lens") -> pd.DataFrame:
+        return read_table(getattr(self.plan.regimes[regime], name))
 
     @cached_property
     def clusters(self) -> pd.Series:
-        stories = [story for path in self.plan["stories"] for story in load_stories(path)]
-        return about_stories(stories).set_index("story_id").cluster
+        stories = [story for path in self.plan.stories for story in load_stories(path)]
+        return about_stories(tasks()[PAPER], stories).set_index("story_id").cluster
 
     def mean(self, by_story: pd.Series) -> Slope | None:
         return cluster_mean(by_story, self.clusters[by_story.index], seed=self.seed) if len(by_story) else None
@@ -60,20 +91,20 @@ class Evidence:
             return None
 
     def plausibility(self, regime: str) -> pd.DataFrame:
-        return measures.plausibility_depth(self.lens(regime), self.plausible).set_index("story_id")
+        return plausibility_depth(self.table(regime), self.plausible).set_index("story_id")
 
     def solved(self, regime: str, name: str = "lens") -> pd.DataFrame:
-        return measures.answer_depth(self.lens(regime, name)).set_index("story_id").astype({"crossed": float})
+        return answer_depth(self.table(regime, name)).set_index("story_id").astype({"crossed": float})
 
     def spans(self, regime: str) -> pd.DataFrame:
-        curves = read_table(self.plan[regime]["patching"])
-        spans = measures.patching_depths(curves[curves.source == "original"])["span"]
-        spans = spans.merge(about_pairs(load_pairs(self.plan["pairs"])), on="pair_id")
+        curves = self.table(regime, "patching")
+        spans = crossing(curves[curves.source == "original"], "span")
+        spans = spans.merge(about_pairs(tasks()[PAPER], load_pairs(str(self.plan.pairs))), on="pair_id")
         return spans.assign(full=regime == "full", kind=spans.replacement + spans.hops.astype(str))
 
     def trend(self, regime: str, measure: str, expected: tuple[str, ...], column: str = "trend") -> Check:
         rows = self.verdicts[self.verdicts.direction.isin(["", "original"]) & self.verdicts.control.isin(_CONTROLS)]
-        label = self.plan[regime]["regime"]
+        label = self.plan.regimes[regime].label
         (row,) = rows[(rows.regime == label) & (rows.measure == measure) & (rows.term == "hops")].itertuples()
         found = getattr(row, column)
         unclear = found in (INCONCLUSIVE, NOT_SOLVED)
@@ -96,7 +127,7 @@ def _between(statistic: str, estimate: Slope | None, least: float, most: float =
 def _decodable_late(model: Evidence) -> Iterator[Check]:
     share = model.mean(model.plausibility("pretrained").depth_share)
     yield _between("plausibility depth, as a share of the layers", share, 0.5, 0.9)
-    p_family = model.lens("pretrained").pivot(index="story_id", columns="layer", values="p_family")
+    p_family = model.table("pretrained").pivot(index="story_id", columns="layer", values="p_family")
     peak = p_family.iloc[:, :-1].mean().idxmax()
     yield _between(
         f"p_family at layer {peak}, less that at the last", model.mean(p_family[peak] - p_family.iloc[:, -1]), 0
@@ -104,19 +135,19 @@ def _decodable_late(model: Evidence) -> Iterator[Check]:
 
 
 def _large_models_adapt(model: Evidence) -> Iterator[Check]:
-    if read_json(model.plan["manifest"]).get("size", {}).get("parameters", 0) >= _LARGE:
+    if read_json(model.plan.manifest).get("size", {}).get("parameters", 0) >= _LARGE:
         yield model.trend("pretrained", "plausibility", (MORE,))
 
 
 def _mixing_starts_earlier(model: Evidence) -> Iterator[Check]:
-    if "patching" in model.plan["pretrained"]:
+    if model.plan.regimes["pretrained"].patching:
         yield model.trend("pretrained", "leaves", (EARLIER,))
 
 
 def _regimes_differ(model: Evidence) -> Iterator[Check]:
     if not model.has("long", "text"):
         return
-    trained = {regime: model.solved(regime).query(f"hops <= {model.plan['max_hops']}") for regime in _REGIMES}
+    trained = {regime: model.solved(regime).query(f"hops <= {model.plan.max_hops}") for regime in _REGIMES}
     for regime in _REGIMES:
         yield _between(f"{regime}: accuracy on the trained hop counts", model.mean(trained[regime].crossed), 0.5)
     lead = [trained["lora"].crossed - trained["full"].crossed]
@@ -126,7 +157,7 @@ def _regimes_differ(model: Evidence) -> Iterator[Check]:
     yield _between("LoRA's lead in accuracy on the long stories, less that on the trained", growth, 0)
     earlier = model.plausibility("lora").depth - model.plausibility("full").depth
     yield _between("plausibility depth, LoRA less full", model.mean(earlier), 0)
-    base, *finetuned = (read_table(model.plan[r]["text"]).iloc[0] for r in ("pretrained", *_REGIMES))
+    base, *finetuned = (model.table(r, "text").iloc[0] for r in ("pretrained", *_REGIMES))
     for regime, text in zip(_REGIMES, finetuned, strict=True):
         ratio = text.text_perplexity / base.text_perplexity
         unlike = "" if text.corpus == base.corpus else f" ({text.corpus}, against {base.corpus})"
@@ -215,13 +246,13 @@ OBSERVATIONS = [
 
 
 def observation_tables(
-    plans: list[dict[str, Any]], verdicts: pd.DataFrame, *, seed: int, plausible: float
+    plans: list[Observed], verdicts: pd.DataFrame, *, seed: int, plausible: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each observation, and one for each check of it on each model."""
-    models = [Evidence(plan, verdicts[verdicts.model == plan["model"]], seed, plausible) for plan in plans]
+    models = [Evidence(plan, verdicts[verdicts.model == plan.model], seed, plausible) for plan in plans]
     return tables_of(
         {
-            model.plan["model"]: [[*one.on_verdicts(model), *one.on_results(model)] for one in OBSERVATIONS]
+            model.plan.model: [[*one.on_verdicts(model), *one.on_results(model)] for one in OBSERVATIONS]
             for model in models
         }
     )

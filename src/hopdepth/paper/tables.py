@@ -1,5 +1,6 @@
 """Tables 1 and 2."""
 
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,24 @@ from hopdepth.tables import read_table
 _LARGEST_LOSS = 700  # its exponential is about the largest float
 
 
+@dataclass(frozen=True)
+class Cell:
+    """A row of Table 2, and where its results lie."""
+
+    model: str
+    revision: str
+    regime: str
+    max_hops: int | None
+    training_set: str
+    story_set: str
+    lens: str
+    text: str | None
+
+    @property
+    def files(self) -> list[str]:
+        return [self.lens, *filter(None, [self.text])]
+
+
 def table1(listed: list[dict[str, Any]], manifests: list[str]) -> pd.DataFrame:
     """The catalogue, with the exact revision of each model that this run used, and the run's other models."""
     used = pd.DataFrame({"model": m["name"], "revision": m["revision"]} for m in map(read_json, manifests))
@@ -21,21 +40,21 @@ def table1(listed: list[dict[str, Any]], manifests: list[str]) -> pd.DataFrame:
     return table.astype({"layers": "Int64"})[columns].assign(in_this_run=table.revision.notna())
 
 
-def table2(rows: list[dict[str, Any]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def table2(rows: list[Cell]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Perplexity for each variant, and its answer perplexity and accuracy for each hop count."""
     overall, by_hops = [], []
     for row in rows:
-        about = {key: value for key, value in row.items() if key not in ("lens", "text")}
-        lens = read_table(row["lens"])
+        about = {key: value for key, value in asdict(row).items() if key not in ("lens", "text")}
+        lens = read_table(row.lens)
         last = lens[lens.layer == lens.layer.max()]
         if not last.answer_loss.max() < _LARGEST_LOSS:
             raise HopdepthError(
-                f"{row['lens']} has an answer loss of {last.answer_loss.max():.3g}, which is too large for a "
+                f"{row.lens} has an answer loss of {last.answer_loss.max():.3g}, which is too large for a "
                 "perplexity. The model's training diverged: lower finetune.learning_rate."
             )
         per_hop = [{**about, "hops": hops, **_answers(stories)} for hops, stories in last.groupby("hops")]
         by_hops += per_hop
-        text = read_table(row["text"]).iloc[0].to_dict() if row["text"] else {}
+        text = read_table(row.text).iloc[0].to_dict() if row.text else {}
         overall.append(
             {
                 **about,

@@ -1,27 +1,64 @@
-"""Reading the result tables that a figure's spec names."""
+"""What a figure is to show, and reading the result tables that it names."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import pandas as pd
 
 from hopdepth.tables import read_table
+from hopdepth.tasks.task import Wording
 
-Spec = dict[str, Any]
 LABELS = ["family", "model", "regime"]
+
+
+@dataclass(frozen=True)
+class Part:
+    """The files of one variant, or of the whole study."""
+
+    files: dict[str, list[str]]
+    family: str = ""
+    model: str = ""
+    regime: str = ""
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for paths in self.files.values() for path in paths]
+
+    def read(self, table: str) -> pd.DataFrame:
+        return pd.concat(map(read_table, self.files[table]), ignore_index=True)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """config/figures.yaml explains the fields that it sets."""
+
+    name: str
+    title: str
+    kind: str = ""
+    reads: tuple[str, ...] = ()
+    parts: tuple[Part, ...] = ()
+    notes: tuple[str, ...] = ()
+    wording: Wording = Wording()
+    levels: tuple[int, ...] = ()  # a user's difficulties
+    variants: str = ""
+    measures: tuple[str, ...] = ()
+    terms: tuple[str, ...] = ("hops",)
+    meaning: str = ""  # of the measures, or of the pairs' replacement
+    by: str = ""
+    hops: int | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return [path for part in self.parts for path in part.paths]
 
 
 def per_variant(spec: Spec, summarise: Callable[..., pd.DataFrame]) -> pd.DataFrame:
     """Summarise each variant's tables, given in the order of the spec's `reads`, and label the rows."""
-    parts = []
-    for panel in spec["panels"]:
-        tables = [pd.concat(map(read_table, panel["files"][name]), ignore_index=True) for name in spec["reads"]]
-        parts.append(labelled(summarise(*tables), panel))
-    return pd.concat(parts, ignore_index=True)
+    return pd.concat([labelled(summarise(*map(part.read, spec.reads)), part) for part in spec.parts], ignore_index=True)
 
 
-def labelled(table: pd.DataFrame, panel: dict[str, Any]) -> pd.DataFrame:
-    return table.assign(**{label: panel[label] for label in LABELS})[[*LABELS, *table.columns]]
+def labelled(table: pd.DataFrame, part: Part) -> pd.DataFrame:
+    return table.assign(**{label: getattr(part, label) for label in LABELS})[[*LABELS, *table.columns]]
 
 
 def span(counts: pd.Series) -> str:

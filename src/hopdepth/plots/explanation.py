@@ -4,6 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hopdepth.plots import heat
+from hopdepth.plots.data import Spec
 from hopdepth.plots.kinds import lens_grid, patching_grid
 from hopdepth.plots.page import page
 
@@ -15,7 +16,7 @@ def draw(model: str, lens: pd.DataFrame, grid: pd.DataFrame | None, replaced: in
     caption = "Each cell of the lens holds the most likely next token."
     if grid is not None:
         caption += " In the grid, the first prompt's state is patched into the second's run; at 1 that predicts alike."
-    spec = {"name": "explanation", "title": model, "notes": []}
+    spec = Spec("explanation", model)
     figure = page(spec, caption, max(0.56 * layers, 0.1 * tokens) + 1.8, sum(heights))
     top, *bottom = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     lens_grid.draw_panel(top, lens)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec, per_variant
 from hopdepth.plots.page import Panel, facets, variant_groups, variant_labels
-from hopdepth.plots.style import hops_label, printable
+from hopdepth.plots.style import printable
 
 _TEXT_COLUMNS = ("token", "top_token", "source_top", "target_top")
 
@@ -27,7 +27,7 @@ def example_table(spec: Spec, side: str, sides: list[str], columns: list[str]) -
 
     def summarise(grid: pd.DataFrame) -> pd.DataFrame:
         grid = grid.reindex(columns=wanted)
-        grid = grid[grid.hops == spec["hops"]] if "hops" in spec else grid
+        grid = grid[grid.hops == spec.hops] if spec.hops else grid
         parts = [grid[(grid[side] == name) | grid[side].isna()].assign(**{side: name}) for name in sides]
         return pd.concat(parts).sort_values("hops", kind="stable")
 
@@ -62,7 +62,9 @@ def example_facets(
         column=variant_labels(data),
         row=data.hops.astype(str) + data[side],
         group=variant_groups(data),
-        note=lambda cell: hops_label(cell.hops.iloc[0], spec) + ("" if cell.layer.isna().all() else f", {note(cell)}"),
+        note=lambda cell: (
+            spec.wording.level.format(cell.hops.iloc[0]) + ("" if cell.layer.isna().all() else f", {note(cell)}")
+        ),
         **layout,
     )
     for panel in panels:

@@ -26,15 +26,15 @@ class Panel:
 
 
 def title_of(spec: Spec) -> str:
-    number = re.match(r"fig(B?)0?(\d+)_", spec["name"])
-    return f"Figure {number[1]}{number[2]}. {spec['title']}" if number else spec["title"]
+    number = re.match(r"fig(B?)0?(\d+)_", spec.name)
+    return f"Figure {number[1]}{number[2]}. {spec.title}" if number else spec.title
 
 
 def page(spec: Spec, caption: str, width: float, height: float) -> Figure:
     """An empty figure with `height` inches left between its title and its caption."""
     width = max(width, _NARROWEST)
     title = textwrap.wrap(title_of(spec), int(width * 11), break_on_hyphens=False)
-    lines = textwrap.wrap(legible(" ".join([caption, *spec["notes"]])), int(width * 17.5), break_on_hyphens=False)
+    lines = textwrap.wrap(legible(" ".join([caption, *spec.notes])), int(width * 17.5), break_on_hyphens=False)
     figure = Figure(figsize=(width, height + 0.2 * len(title) + 0.13 * len(lines) + 0.2), layout="constrained")
     figure.suptitle("\n".join(title), x=0.08 / width, ha="left", fontsize=10, fontweight="bold")
     figure.supxlabel("\n".join(lines), x=0.08 / width, ha="left", fontsize=7, color="0.25")

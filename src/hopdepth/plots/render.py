@@ -20,7 +20,7 @@ _UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"
 def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], preview: PathLike, *, dpi: int) -> None:
     """`preview` is what the report shows, whichever formats the images have."""
     # By name, so that a figure's code digest covers its own kind and no other.
-    kind = importlib.import_module(f"hopdepth.plots.kinds.{spec['kind']}")
+    kind = importlib.import_module(f"hopdepth.plots.kinds.{spec.kind}")
     data = kind.table(spec)
     with theme():
         figure = kind.draw(data, spec)
@@ -30,7 +30,7 @@ def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], preview: PathL
     write_csv(csv, data)
     title, caption = (text.replace("\n", " ") for text in (figure.get_suptitle(), figure.get_supxlabel()))
     png = base64.b64encode(small.getvalue()).decode()
-    write_json(preview, {"name": spec["name"], "title": title, "caption": caption, "png": png})
+    write_json(preview, {"name": spec.name, "title": title, "caption": caption, "png": png})
 
 
 def save(figure: Figure, images: Sequence[PathLike], *, dpi: int) -> None:

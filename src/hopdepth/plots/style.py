@@ -15,7 +15,6 @@ from hopdepth.plots.data import Spec
 _MEASURES = {
     "correct": "Accuracy",
     "constrained_correct": "Constrained accuracy",
-    "p_family": "p(family)",
     "entropy": "Entropy (nats)",
 }
 
@@ -43,23 +42,15 @@ def hop_colour(hops: int, spec: Spec) -> Any:
 
     For family stories it is logarithmic, to part the common low counts. A user's difficulties go by rank.
     """
-    if levels := spec.get("levels"):
+    if levels := spec.levels:
         share = levels.index(hops) / max(1, len(levels) - 1)
     else:
         share = math.log(hops / 2) / math.log(15 / 2)
     return mpl.colormaps["viridis"](0.96 * share)
 
 
-def hops_word(spec: Spec) -> str:
-    return "Difficulty" if "levels" in spec else "Hops"
-
-
-def hops_label(hops: int, spec: Spec) -> str:
-    return f"difficulty {hops}" if "levels" in spec else f"{hops} hops"
-
-
 def measure_label(measure: str, spec: Spec) -> str:
-    return "p(candidates)" if measure == "p_family" and "levels" in spec else _MEASURES[measure]
+    return spec.wording.probability if measure == "p_family" else _MEASURES[measure]
 
 
 def distinct_colours(count: int) -> list[Any]:

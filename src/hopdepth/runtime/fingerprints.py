@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from hopdepth.runtime.files import digest
+from hopdepth.runtime.files import digest, file_digest
 from hopdepth.runtime.locations import PACKAGE, WORKFLOW
 
 SCRIPTS = WORKFLOW / "workflow" / "scripts"
@@ -32,7 +32,10 @@ def code_digest(script: str, environment: str, *modules: str) -> str:
             waiting += [file for module in imported for file in _files_of(module)]
             packages |= {module.partition(".")[0] for module in imported}
     used = {name.replace("_", "-") for package in packages for name in [package, *_BROUGHT_IN.get(package, [])]}
-    return digest([sorted(sources.values()), [pin for pin in _pins(environment) if pin.partition("==")[0] in used]])
+    templates = sorted(file_digest(path) for source in sources for path in source.parent.glob(f"{source.stem}.html"))
+    return digest(
+        [sorted(sources.values()), templates, [pin for pin in _pins(environment) if pin.partition("==")[0] in used]]
+    )
 
 
 @cache

@@ -1,27 +1,16 @@
-"""Checking a config against the schema, with messages that say what would be right."""
+"""Reading config files, and laying one over another."""
 
-import math
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import cache
-from itertools import takewhile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import yaml
-from jsonschema import Draft202012Validator
 
-from hopdepth.errors import HopdepthError, suggest
-from hopdepth.runtime.locations import WORKFLOW
+from hopdepth.errors import HopdepthError
 from hopdepth.runtime.text import read_text
 
-Config = dict[str, Any]
-
-
-@cache
-def schema() -> dict[str, Any]:
-    return read_yaml(WORKFLOW / "workflow" / "schemas" / "config.yaml")
+Overrides = dict[str, Any]
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -40,9 +29,9 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_overrides(paths: Iterable[Path]) -> Config:
+def read_overrides(paths: Iterable[Path]) -> Overrides:
     """Users' config files, each laid over those before it."""
-    overrides: Config = {}
+    overrides: Overrides = {}
     for path in paths:
         try:
             content = yaml.load(read_text(path).replace("\N{NO-BREAK SPACE}", " "), _UniqueKeyLoader)
@@ -70,60 +59,10 @@ def tidied(value: Any) -> Any:
     return value
 
 
-def merged(base: Config, overrides: Config) -> Config:
+def merged(base: Overrides, overrides: Overrides) -> Overrides:
     """Mappings merge key by key; lists and everything else are replaced."""
     result = dict(base)
     for key, value in overrides.items():
         both_mappings = isinstance(value, dict) and isinstance(base.get(key), dict)
         result[key] = merged(base[key], value) if both_mappings else value
     return result
-
-
-def validated(overrides: Config) -> Config:
-    """The defaults with `overrides` on top, or an error that lists every fault."""
-    config = _typed(merged(read_yaml(WORKFLOW / "config" / "config.yaml"), tidied(overrides)), schema())
-    errors = Draft202012Validator(schema()).iter_errors(config)
-    if faults := sorted({line for error in errors for line in _describe(error, config)}):
-        raise HopdepthError("The config is not valid:\n" + "\n".join(f"  {fault}" for fault in faults))
-    return config
-
-
-def _typed(value: Any, rule: dict[str, Any]) -> Any:
-    """YAML reads `2e-4` as text, and `--config` passes everything in a list or mapping as text."""
-    if isinstance(value, dict):
-        return {key: _typed(item, rule.get("properties", {}).get(key, {})) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_typed(item, rule.get("items", {})) for item in value]
-    types = rule.get("type", [])
-    if isinstance(value, str):
-        word = value.strip().lower()
-        if any(word in option.get("enum", ()) for option in (rule, *rule.get("anyOf", ()))):
-            return word
-        if "boolean" in types and word in ("true", "false"):
-            return word == "true"
-        if "null" in types and word in ("null", "none"):
-            return None
-        if "integer" in types or "number" in types:
-            with suppress(ValueError):
-                value = int(word) if word.isdecimal() else float(word)
-    if type(value) is int and types == "string":
-        return str(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if isinstance(value, float) and "integer" in types and value.is_integer():
-        return int(value)
-    return float(value) if type(value) is int and "number" in types else value
-
-
-def _describe(error: Any, config: Config) -> Iterator[str]:
-    keys = list(takewhile(lambda key: isinstance(key, str), error.absolute_path))
-    rule, value = schema(), config
-    for key in keys:
-        rule, value = rule["properties"][key], value[key]
-    if error.validator == "additionalProperties" and "properties" in rule:
-        for key in value.keys() - rule["properties"].keys():
-            yield f"Unknown key '{'.'.join([*keys, str(key)])}'. {suggest(str(key), rule['properties'])}"
-    elif "properties" in rule:
-        yield f"{'.'.join(keys)} is {value!r}, but must hold keys from: {', '.join(rule['properties'])}."
-    else:
-        yield f"{'.'.join(keys)} is {value!r}, but must be {rule['description']}."

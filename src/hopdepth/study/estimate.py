@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
@@ -11,57 +12,40 @@ from hopdepth.loading.catalogue import hub_reference
 from hopdepth.loading.sizes import size_on_disk, size_on_hub
 from hopdepth.loading.sources import base_of, twin_of
 from hopdepth.runtime import machine
-from hopdepth.study import resources, summaries
-from hopdepth.study import work as costs
-from hopdepth.study.fit import shortfall
-from hopdepth.study.naming import Variant
+from hopdepth.runtime.sizes import Size
+from hopdepth.study import costs, resources
+from hopdepth.study.naming import Work
+from hopdepth.study.outputs import Outputs
 from hopdepth.study.plan import Study
 from hopdepth.study.subjects import STAND_IN, Subject
-from hopdepth.study.work import Size, Work
 
-_RULE_OF = {
-    **{"lens": "lens", "residual": "lens", "patching": "patching", "flips": "patching"},
-    **{"patching_grid": "examples", "lens_grid": "examples", "attention": "examples"},
-    **{"perplexity": "perplexity", "finetunes": "finetune", "skipping": "skipping"},
-}
 _MODEL_JOB_SECONDS, _FIGURE_SECONDS, _OTHER_SECONDS = 6, 4, 1  # imports and loading
 _SHARE_OF_PRODUCT_SPEED = 0.75
 
 
-def planned_work(study: Study) -> list[Work]:
-    found = set()
-    for path in summaries.all_results(study):
-        _, table, variant, *stories = path.removesuffix(".parquet").split("/")
-        found.add(study.work(_RULE_OF[table], Variant.parse(variant), *stories))
-    found |= {study.work("finetune", work.variant.finished) for work in found if work.variant.finetuned}
-    return sorted(found, key=str)
-
-
 def job_counts(study: Study) -> Counter[str]:
-    planned = planned_work(study)
-    counts = Counter(work.rule for work in planned)
-    sets = {work.stories or work.variant.training_set for work in planned if work.rule != "perplexity"}
-    audited = study.task.test_sets(beside_finetunes=False, long=True)
-    if study.own_task:
-        counts.update(own_records=len(study.own_task.sets), check_task=len({work.variant.model for work in planned}))
+    outputs, audited = Outputs(study), study.sets.test_sets(finetuned=False, long=True)
+    counts = Counter(work.rule for work in outputs.jobs)
+    if study.own:
+        counts.update(own_records=len(study.own.all), check_task=len({work.variant.model for work in outputs.jobs}))
     else:
-        counts["anonymise"] = sum("anonymous" in name for name in sets)
-        for name in {name.replace("anonymous", "named") for name in [*sets, *audited]}:
-            of_stories = "stories" if "clutrr" in name else "control_stories"
-            counts["pairs" if name.endswith(("siblings", "mixed", "pairs")) else of_stories] += 1
+        sets = {one for work in outputs.jobs for one in (work.stories, work.variant.training_set) if one}
+        counts["anonymise"] = sum(one.rewritten for one in sets)
+        plain = {replace(one, rewritten=False) for one in [*sets, *audited]}
+        counts.update("pairs" if one.has_pairs else "stories" for one in plain)
     counts.update(audit=len(audited), audit_table=1)
     counts.update("stand_in" if model.revision == STAND_IN else "fetch" for model in study.models.values())
-    counts.update(corpus=bool(counts["perplexity"]), figure=len(summaries.figure_specs(study)))
+    counts.update(corpus=bool(counts["perplexity"]), figure=len(outputs.figures))
     counts.update(["verdicts", "observations", "table1", "table2", "report", "figures"])
     return +counts
 
 
 def estimate(study: Study) -> str:
     sizes = {key: _size(study, model) for key, model in study.models.items()}
-    jobs = [(work, size) for work in planned_work(study) if (size := sizes[work.variant.model])]
+    jobs = [(work, size) for work in Outputs(study).jobs if (size := sizes[work.variant.model])]
     counts, cores = job_counts(study), machine.cores()
     threads = {work: resources.local_threads(study, work, cores) for work, _ in jobs}
-    memory = {work: costs.memory_mb(work, size, study.config) for work, size in jobs}
+    memory = {work: costs.memory_mb(work, size, study.groups(work), study.config) for work, size in jobs}
 
     missing = [size for key, size in sizes.items() if size and _needs_download(study.models[key])]
     download = sum(size.parameters for size in missing)
@@ -81,8 +65,8 @@ def estimate(study: Study) -> str:
     too_large = {
         f"{study.models[work.variant.model].label}"
         + (f", {work.variant.regime} finetuning" if work.rule == "finetune" else ""): reason
-        for work, size in jobs
-        if (reason := shortfall(work, size, study.config))
+        for work, _ in jobs
+        if (reason := costs.shortfall(memory[work]))
     }
     return "\n".join(lines + [f"Does not fit: {what} {reason}" for what, reason in too_large.items()])
 
@@ -104,7 +88,7 @@ def _needs_download(model: Subject) -> bool:
 
 
 def _checkpoint_bytes(study: Study, work: Work, size: Size) -> float:
-    adapter = 8 * size.layers * size.width * study.config["finetune"]["lora_rank"]
+    adapter = 8 * size.layers * size.width * study.config.finetune.lora_rank
     return 4 * (1 + len(study.earlier_epochs)) * (size.parameters if work.variant.regime == "full" else adapter)
 
 
@@ -121,9 +105,8 @@ def _seconds(
     study: Study, jobs: list[tuple[Work, Size]], threads: dict[Work, int], counts: Counter[str], cores: int
 ) -> float:
     speed = _SHARE_OF_PRODUCT_SPEED * _thread_flops()
-    corpus = study.corpus_file.stat().st_size // 4 if study.corpus_file else None
     own = {
-        work: _MODEL_JOB_SECONDS + costs.flops(work, size, study.config, corpus) / speed / threads[work]
+        work: _MODEL_JOB_SECONDS + costs.flops(work, size, study.groups(work), study.config) / speed / threads[work]
         for work, size in jobs
     }
     light = counts["figure"] * _FIGURE_SECONDS + (counts.total() - counts["figure"] - len(jobs)) * _OTHER_SECONDS

@@ -1,132 +1,106 @@
-"""Where a study's stories come from: the family generator, or the user's files."""
+"""Which sets of stories and pairs a study has, and how large they are: generated ones, or the user's."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from hopdepth.settings.files import Config
-from hopdepth.study import naming
-from hopdepth.study.naming import Variant
-from hopdepth.study.work import Group
-from hopdepth.tasks.family.controls import CONTROLS, matched_lengths
-from hopdepth.tasks.family.generate import Counts, training_counts
+from hopdepth.errors import HopdepthError
+from hopdepth.runtime.sizes import Group
+from hopdepth.settings.keys import Config
+from hopdepth.study.naming import StorySet, Variant
+from hopdepth.tasks.generation import Generation
 from hopdepth.tasks.own.splits import TaskFiles, read_task
-from hopdepth.tasks.records import records_digest
+from hopdepth.tasks.registry import OWN, PAPER, generated_tasks, pair_kinds, tasks
+from hopdepth.tasks.task import PairKind, Task, rough_tokens, training_counts
+
+PairSet = tuple[PairKind, StorySet]
 
 
-@dataclass(frozen=True)
-class FamilyTask:
-    config: Config
+class GeneratedSets:
+    def __init__(self, config: Config) -> None:
+        self.config, self.main, known = config, tasks()[PAPER], generated_tasks()
+        for key, given, choices in (
+            ("finetune.train_on", config.finetune.train_on, known),
+            ("depth.controls", config.depth.controls, [name for name in known if name != PAPER]),
+            ("patching.kinds", config.patching.kinds, pair_kinds()),
+        ):
+            if not set(given) <= set(choices):
+                raise HopdepthError(f"{key} is {given}, but must be a list out of [{', '.join(choices)}].")
+        self.long_hops = sorted(set(config.stories.long_hops) - set(config.stories.hops))
+        self.pair_hops, self.longest_trained = sorted(config.patching.hops), max(config.finetune.max_hops)
+        self.training_sets = [
+            StorySet.of(known[name], f"train2to{hops}", finetuned=True)
+            for name in sorted(config.finetune.train_on, key=lambda name: name != PAPER)  # the paper's tests need it
+            for hops in sorted(config.finetune.max_hops)
+        ]
+        self._kinds = [pair_kinds()[name] for name in pair_kinds() if name in config.patching.kinds]
 
-    @property
-    def long_hops(self) -> list[int]:
-        return sorted(set(self.config["stories"]["long_hops"]) - set(self.config["stories"]["hops"]))
+    def tested_on(self, variant: Variant) -> list[Task]:
+        """The paper's task, and whatever is asked for, trained on or patched. A finetune keeps to its group."""
+        wanted = {PAPER, *self.config.depth.controls, *self.config.finetune.train_on, *(t.name for t, _ in self._kinds)}
+        listed = [task for name, task in generated_tasks().items() if name in wanted]
+        return [task for task in listed if not variant.task or task.is_like(variant.task)]
 
-    @property
-    def pair_hops(self) -> list[int]:
-        return sorted(self.config["patching"]["hops"])
-
-    @property
-    def training_sets(self) -> list[str]:
-        finetune = self.config["finetune"]
-        splits = [f"train2to{hops}" for hops in sorted(finetune["max_hops"])]
-        styles = sorted(finetune["train_on"], key=lambda style: style != "clutrr")  # the paper's tests need its own
-        return [naming.story_set("anonymous", split, style) for style in styles for split in splits]
-
-    @property
-    def longest_trained(self) -> int:
-        return max(self.config["finetune"]["max_hops"])
-
-    def controls(self, variant: Variant) -> list[str]:
-        """The paper's stories, and whatever is asked for, trained on or patched. A finetune keeps to its task."""
-        wanted = {
-            *self.config["depth"]["controls"],
-            *self.config["finetune"]["train_on"],
-            *self.config["patching"]["kinds"],
-        }
-        listed = ["paper", *(control for control in CONTROLS if control in wanted)]
-        return [one for one in listed if not variant.finetuned or (one == "binding") == (variant.style == "binding")]
-
-    def control_set(self, control: str, *, beside_finetunes: bool) -> str:
-        style = "clutrr" if control in ("paper", "entailed") else control
-        return naming.story_set("anonymous" if beside_finetunes else "named", "test", style)
-
-    def test_sets(self, *, beside_finetunes: bool, long: bool = False) -> list[str]:
+    def test_sets(self, *, finetuned: bool, long: bool = False) -> list[StorySet]:
         splits = ["test", "long"] if long and self.long_hops else ["test"]
-        return [naming.story_set("anonymous" if beside_finetunes else "named", split) for split in splits]
+        return [StorySet.of(self.main, split, finetuned=finetuned) for split in splits]
 
-    def pair_set(self, kind: str, *, beside_finetunes: bool) -> str | None:
-        if kind not in self.config["patching"]["kinds"]:
-            return None
-        names = "anonymous" if beside_finetunes else "named"
-        return naming.story_set(names, "pairs", kind) if kind == "binding" else naming.story_set(names, kind)
+    def pair_sets(self, *, finetuned: bool) -> dict[str, PairSet]:
+        return {kind.name: (kind, StorySet.of(task, kind.split, finetuned=finetuned)) for task, kind in self._kinds}
 
-    def counts(self, story_set: str) -> Counts:
-        split, stories = story_set.rpartition("-")[2], self.config["stories"]
-        if split.startswith("train"):
-            return training_counts(naming.trained_range(split)[1], self.config["finetune"]["examples"])
-        if split not in ("test", "long"):
-            return [(hops, self.config["patching"]["candidates"]) for hops in self.pair_hops]
-        sizes = stories if naming.style_of(story_set) in ("clutrr", "entailed") else self.config["depth"]
-        return [(hops, sizes["per_hop"]) for hops in (self.long_hops if split == "long" else sorted(sizes["hops"]))]
+    def generation(self, stories: StorySet) -> Generation:
+        config, task = self.config, stories.task
+        if kind := next((kind for kind in task.pair_kinds if kind.split == stories.split), None):
+            counts = [(hops, config.patching.candidates) for hops in self.pair_hops]
+            return Generation(task.name, counts, config.seed, kind.name)
+        if stories.trained_range:
+            counts = training_counts(stories.trained_range[1], config.finetune.examples)
+        elif stories.split == "long":
+            counts = [(hops, config.stories.per_hop) for hops in self.long_hops]
+        else:
+            counts = task.test_counts(config)
+        split = "train" if stories.trained_range else "test"
+        return Generation(task.name, counts, config.seed, split, config.stories.shuffle)
 
-    def groups(self, story_set: str) -> tuple[Group, ...]:
-        counts, style = self.counts(story_set), naming.style_of(story_set)
+    def groups(self, stories: StorySet) -> list[Group]:
+        counts, task = self.generation(stories).counts, stories.task
         longest = max(hops for hops, _ in counts)
-
-        def tokens(hops: int) -> float:
-            if style == "binding":
-                return 12 * longest + 3
-            sentences = fmean(matched_lengths(longest)) if style == "matched" else hops
-            return 9.6 * sentences + 8 if "anonymous" in story_set else 7.5 * sentences + 6
-
-        each_link = story_set.endswith(("siblings", "mixed"))
-        return tuple(Group(count, tokens(hops), links=hops if each_link else 1) for hops, count in counts)
+        each_link = any(kind.each_link for kind in task.pair_kinds if kind.split == stories.split)
+        return [
+            Group(count, task.tokens(hops, longest, finetuned=stories.rewritten), links=hops if each_link else 1)
+            for hops, count in counts
+        ]
 
 
-class OwnTask:
+class OwnSets:
     def __init__(self, config: Config, finetuning: bool) -> None:
-        task = config["task"]
-        self.name = Path(task["file"]).name
-        self.reading = {
-            **{key: task[key] for key in ("file", "train_file", "candidates")},
-            "train_share": task["train_share"] if finetuning else 0,
-            "seed": config["seed"],
-        }
-        self.files: TaskFiles = read_task(**self.reading)
+        self.main, self.name = tasks()[OWN], Path(str(config.task.file)).name
+        self.files: TaskFiles = read_task(config.task, config.seed, finetuning=finetuning)
         self.levels = sorted({story.hops for story in self.files.test})
         self.pair_hops = sorted({pair.hops for pair in self.files.pairs})
         trained = [story.hops for story in self.files.train]
-        self.training_sets = [naming.own_set(f"train{min(trained)}to{max(trained)}")] if trained else []
         self.longest_trained = max(trained, default=0)
-        self.sets = [naming.own_set("test"), *self.training_sets, *[naming.own_set("pairs")] * bool(self.pair_hops)]
+        self.training_sets = [StorySet(self.main, f"train{min(trained)}to{max(trained)}")] if trained else []
+        pairs = [stories for _, stories in self.pair_sets().values()]
+        self.all = [*self.test_sets(), *self.training_sets, *pairs]
 
-    def test_sets(self, *, beside_finetunes: bool, long: bool = False) -> list[str]:
-        return [naming.own_set("test")]
+    def tested_on(self, variant: Variant) -> list[Task]:
+        return [self.main]
 
-    def controls(self, variant: Variant) -> list[str]:
-        return ["own"]
+    def test_sets(self, *, finetuned: bool = False, long: bool = False) -> list[StorySet]:
+        return [StorySet(self.main, "test")]
 
-    def control_set(self, control: str, *, beside_finetunes: bool) -> str:
-        return naming.own_set("test")
+    def pair_sets(self, *, finetuned: bool = False) -> dict[str, PairSet]:
+        """The file's pairs take the place of those in the paper's main figures."""
+        (kind,) = self.main.pair_kinds
+        return {tasks()[PAPER].pair_kinds[0].name: (kind, StorySet(self.main, kind.split))} if self.files.pairs else {}
 
-    def pair_set(self, kind: str, *, beside_finetunes: bool) -> str | None:
-        """The file's pairs take the place of the main figures' sibling pairs."""
-        return naming.own_set("pairs") if kind == "siblings" and self.files.pairs else None
-
-    def groups(self, story_set: str) -> tuple[Group, ...]:
-        split = story_set.rpartition("-")[2]
-        if split != "pairs":
-            stories = self.files.test if split == "test" else self.files.train
-            return (Group(len(stories), sum(len(story.prompt) for story in stories) / len(stories) / 3.5),)
+    def groups(self, stories: StorySet) -> list[Group]:
+        if not stories.has_pairs:
+            told = self.files.train if stories.trained_range else self.files.test
+            return [Group(len(told), fmean(rough_tokens(story.prompt) for story in told[:100]))]
         groups = []
         for hops in self.pair_hops:
             pairs = [pair for pair in self.files.pairs if pair.hops == hops]
             links = len({pair.link for pair in pairs})
-            groups.append(Group(len(pairs) / links, len(pairs[0].original) / 3.5, links))
-        return tuple(groups)
-
-    def content(self, split: str) -> dict[str, Any]:
-        """As read, so that saving the file in another way, or editing another split, reruns nothing."""
-        return {"content": records_digest(self.files.records(split))}
+            groups.append(Group(len(pairs) / links, rough_tokens(pairs[0].original), links))
+        return groups

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from hopdepth.errors import HopdepthError, suggest
 from hopdepth.study import naming
 from hopdepth.study.plan import Study
+from hopdepth.study.sets import GeneratedSets
+from hopdepth.tasks.registry import OWN
 
 
 def require_known(study: Study, figures: Iterable[str], words: Iterable[str]) -> None:
@@ -30,19 +32,19 @@ def _require_figure(study: Study, figures: list[str], folder: str, name: str, en
         padded = re.sub(r"(?<!\d)(\d)$", r"0\1", name)
         near = [figure for figure in figures if figure.startswith(padded)]
         raise HopdepthError(f"this config has no figure '{name}'. {suggest(name, near or figures)}")
-    if folder == "figures" and ending not in ("csv", *study.config["plots"]["formats"]):
-        raise HopdepthError(f"plots.formats is {study.config['plots']['formats']}, and has no '{ending}'.")
+    if folder == "figures" and ending not in ("csv", *study.config.plots.formats):
+        raise HopdepthError(f"plots.formats is {study.config.plots.formats}, and has no '{ending}'.")
 
 
 def _require_stories(study: Study, name: str) -> None:
-    own = study.own_task.sets if study.own_task else []
-    if (study.own_task or name.startswith("own-")) and name not in own and not re.match("family-|binding-", name):
-        raise HopdepthError(f"the task has no set '{name}'. {suggest(name, own)}" if own else "it needs `task.file`.")
-    if re.search(r"-train\d+to\d+$", name) and name not in own and not 2 <= naming.trained_range(name)[1] <= 15:
+    stories = naming.StorySet.parse(name)
+    if stories.task.name == OWN:
+        own = list(map(str, study.own.all)) if study.own else []
+        if name not in own:
+            raise HopdepthError(
+                f"the task has no set '{name}'. {suggest(name, own)}" if own else "it needs `task.file`."
+            )
+    elif stories.trained_range and not 2 <= stories.trained_range[1] <= 15:
         raise HopdepthError("a training set goes up to a hop count from 2 to 15.")
-    if (
-        name.endswith("-long")
-        and not study.own_task
-        and not study.task.test_sets(beside_finetunes=False, long=True)[1:]
-    ):
+    elif stories.split == "long" and not GeneratedSets(study.config).long_hops:
         raise HopdepthError("stories.long_hops adds no hop count to stories.hops.")

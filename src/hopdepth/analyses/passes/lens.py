@@ -15,6 +15,7 @@ from hopdepth.engine.pack import pack_prompts
 from hopdepth.engine.plain import states_and_logits
 from hopdepth.engine.states import final_token_states, layer_states
 from hopdepth.engine.tokens import Tokens, encode_prompts, encode_stories, token_texts
+from hopdepth.errors import listed
 from hopdepth.tasks.records import Story
 
 _COLUMNS = ("p_family", "p_answer", "answer_loss", "correct", "constrained_correct", "entropy", "top_token")
@@ -22,7 +23,7 @@ _COLUMNS = ("p_family", "p_answer", "answer_loss", "correct", "constrained_corre
 
 def logit_lens(model: Model, stories: Sequence[Story]) -> pd.DataFrame:
     """What the final token predicts at each layer from 0 to L: a row for each story and layer."""
-    return _sweep(model, list(stories), with_residual=False)
+    return _sweep(model, listed("stories", stories), with_residual=False)
 
 
 def lens_and_residual(model: Model, stories: Sequence[Story]) -> tuple[pd.DataFrame, pd.DataFrame]:

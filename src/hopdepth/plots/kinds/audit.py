@@ -9,8 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from hopdepth.plots.data import Spec, span
 from hopdepth.plots.intervals import mean_interval
 from hopdepth.plots.page import page
-from hopdepth.plots.style import distinct_colours, hops_word
-from hopdepth.tables import read_table
+from hopdepth.plots.style import distinct_colours
 
 _PANELS = {
     "Does the label follow?": {
@@ -27,7 +26,7 @@ _PANELS = {
 
 
 def table(spec: Spec) -> pd.DataFrame:
-    audited = pd.concat(map(read_table, spec["panels"][0]["files"]["audit"]), ignore_index=True)
+    audited = spec.parts[0].read("audit")
     audited["path_share"] = audited.shortest_path / audited.hops.where(audited.hops > 0)
     audited = audited.join(pd.get_dummies(audited.label))
     return pd.concat(
@@ -52,7 +51,9 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         sns.lineplot(lines, x="hops", y="mean", hue="line", palette=palette, marker="o", ms=3, legend=False, ax=axes)
         for name, line in lines.groupby("line"):
             axes.fill_between(line.hops, line.low, line.high, color=palette[name], alpha=0.12, linewidth=0)
-        axes.set(title=title, xlabel=hops_word(spec), ylabel="Share", ylim=(-0.02, max(1, lines["mean"].max()) + 0.02))
+        axes.set(
+            title=title, xlabel=spec.wording.axis, ylabel="Share", ylim=(-0.02, max(1, lines["mean"].max()) + 0.02)
+        )
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         handles = [Line2D([], [], color=palette[name], label=name) for name in lines.line.unique()]
         axes.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, columnspacing=1)

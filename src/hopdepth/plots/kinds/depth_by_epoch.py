@@ -9,14 +9,13 @@ from hopdepth.plots.data import Spec, span
 from hopdepth.plots.lines import legend
 from hopdepth.plots.page import facets
 from hopdepth.plots.style import distinct_colours
-from hopdepth.tables import read_table
 
 _ROWS = {"Slope, all stories": "", "Slope, solved stories": "crossed_"}
 _ABOUT = ["model", "regime", "control", "seed", "epoch", "n"]
 
 
 def table(spec: Spec) -> pd.DataFrame:
-    slopes = read_table(spec["panels"][0]["files"]["slopes"][0]).query("measure == 'answer' and term == 'hops'")
+    slopes = spec.parts[0].read("slopes").query("measure == 'answer' and term == 'hops'")
     slopes = slopes.merge(slopes.loc[~slopes.finished, _ABOUT[:3]].drop_duplicates())
     parts = [
         slopes[_ABOUT].assign(shows=name, value=slopes[f"{p}slope"], low=slopes[f"{p}low"], high=slopes[f"{p}high"])
@@ -27,7 +26,7 @@ def table(spec: Spec) -> pd.DataFrame:
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = (
-        f"Slopes are in layers per {'step of difficulty' if 'levels' in spec else 'hop'}, with uncorrected 95% bands, "
+        f"Slopes are in layers per {spec.wording.step}, with uncorrected 95% bands, "
         f"on n = {span(data.n)} test stories of the kind trained on. Epoch 0 is the base model."
     )
     column = data.model + "\n" + data.regime

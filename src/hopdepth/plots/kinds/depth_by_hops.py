@@ -8,15 +8,14 @@ from hopdepth.plots.data import Spec, span
 from hopdepth.plots.intervals import mean_interval
 from hopdepth.plots.lines import legend
 from hopdepth.plots.page import facets
-from hopdepth.plots.style import distinct_colours, hops_word
-from hopdepth.tables import read_table
+from hopdepth.plots.style import distinct_colours
 
 _BY = ["model", "regime", "control", "hops"]
 _DEPTH, _NEVER = "Answer depth, if solved", "Share never solved"
 
 
 def table(spec: Spec) -> pd.DataFrame:
-    depths = read_table(spec["panels"][0]["files"]["depths"][0]).query("measure == 'answer' and finished")
+    depths = spec.parts[0].read("depths").query("measure == 'answer' and finished")
     depths = depths[(depths.seed == depths.groupby(_BY[:2]).seed.transform("first")).fillna(True)]
     parts = {
         _DEPTH: mean_interval(depths[depths.crossed], _BY, "depth"),
@@ -41,7 +40,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
             panel.axes.fill_between(line.hops, line.low, line.high, color=palette[control], alpha=0.12, linewidth=0)
         top = 1 if panel.row == _NEVER else panel.data.layers.max()
         panel.axes.set_xlim(data.hops.min() - 0.3, data.hops.max() + 0.3)
-        panel.axes.set(xlabel=hops_word(spec), ylabel=panel.row if panel.leftmost else "", ylim=(0, 1.03 * top))
+        panel.axes.set(xlabel=spec.wording.axis, ylabel=panel.row if panel.leftmost else "", ylim=(0, 1.03 * top))
         panel.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     legend(figure, "Stories", palette)
     return figure

@@ -7,11 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from hopdepth.depth import verdicts
 from hopdepth.plots.data import Spec, span
 from hopdepth.plots.page import page
 from hopdepth.plots.style import distinct_colours, legible
-from hopdepth.tables import read_table
 
 _LINE_INCHES = 0.24
 _TERMS = {"hops": "hop", "sentences": "sentence", "other_links": "other link", "sibling_links": "sibling link"}
@@ -19,14 +17,14 @@ _CROSSED = {"answer": "solved stories", "plausibility": "those that cross"}
 
 
 def table(spec: Spec) -> pd.DataFrame:
-    rows = read_table(spec["panels"][0]["files"]["verdicts"][0])
-    return rows[rows.measure.isin(spec["measures"]) & rows.term.isin(spec["terms"])].reset_index(drop=True)
+    rows = spec.parts[0].read("verdicts")
+    return rows[rows.measure.isin(spec.measures) & rows.term.isin(spec.terms)].reset_index(drop=True)
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
-    crossed = _CROSSED.get(spec["measures"][0])
+    crossed = _CROSSED.get(spec.measures[0])
     caption = (
-        f"{spec['meaning']} Bars are 95% intervals from a bootstrap over clusters, corrected for "
+        f"{spec.meaning} Bars are 95% intervals from a bootstrap over clusters, corrected for "
         f"{span(data.comparisons)} comparison(s); an arrow goes off the scale. The grey band is the margin of "
         "no effect. Accuracy is among the candidates, with the majority guess in brackets."
         + (" Ticks are single seeds." if data.seeds.max() > 1 else "")
@@ -53,7 +51,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         )
     _write(text, -1, ("Accuracy", "Never cross", "Verdict"), fontweight="bold")
 
-    step = "step of difficulty" if "levels" in spec else "hop" if spec["terms"] == ["hops"] else "link or sentence"
+    step = spec.wording.step if spec.terms == ("hops",) else "link or sentence"
     axes.axvline(0, color="0.3", linewidth=0.6)
     axes.set(xlim=limits, ylim=(len(data) - 0.5, -1.5), xlabel=f"Slope (layers per {step})")
     axes.set_yticks(range(len(data)), labels)
@@ -69,11 +67,11 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
 
 def _labels(data: pd.DataFrame, spec: Spec) -> pd.Series:
     labels = data.model + ", " + data.regime + ", " + data.control
-    if len(spec["terms"]) > 1:
+    if len(spec.terms) > 1:
         labels += ": per " + data.term.map(_TERMS)
     if data.direction.str.len().any():
         labels += ", from " + data.direction
-    return labels + ": " + data.measure if len(spec["measures"]) > 1 else labels
+    return labels + ": " + data.measure if len(spec.measures) > 1 else labels
 
 
 def _limits(data: pd.DataFrame) -> tuple[float, float]:
@@ -105,5 +103,5 @@ def _write(axes: Axes, y: float, cells: tuple[str, ...], **style: Any) -> None:
 
 def _colour(verdict: str) -> Any:
     blue, _, green, red = distinct_colours(4)
-    named = {verdicts.MORE: red, verdicts.LATER: red, verdicts.LESS: blue, verdicts.EARLIER: blue}
-    return (named | {verdicts.NO_EFFECT: green, verdicts.NOT_SOLVED: "0.65"}).get(verdict, "0.2")
+    named = {"more depth": red, "later": red, "less depth": blue, "earlier": blue, "no effect": green}
+    return named.get(verdict, "0.65" if verdict == "task not solved" else "0.2")

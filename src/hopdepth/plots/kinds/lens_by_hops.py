@@ -7,7 +7,7 @@ from hopdepth.plots.data import Spec, per_variant, span
 from hopdepth.plots.intervals import mean_interval
 from hopdepth.plots.lines import banded_lines, hop_palette, legend
 from hopdepth.plots.page import facets
-from hopdepth.plots.style import hops_word, measure_label
+from hopdepth.plots.style import measure_label
 
 _MEANING = {
     "correct": "the answer is the top token",
@@ -18,13 +18,13 @@ _MEANING = {
 
 def table(spec: Spec) -> pd.DataFrame:
     def summarise(lens: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat(mean_interval(lens, ["hops", "layer"], m).assign(measure=m) for m in spec["measures"])
+        return pd.concat(mean_interval(lens, ["hops", "layer"], m).assign(measure=m) for m in spec.measures)
 
     return per_variant(spec, summarise)
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
-    meanings = " ".join(f"{measure_label(measure, spec)}: {_MEANING[measure]}." for measure in spec["measures"])
+    meanings = " ".join(f"{measure_label(measure, spec)}: {_MEANING[measure]}." for measure in spec.measures)
     caption = f"At the final token. {meanings} Mean and 95% band over n = {span(data.n)} stories a line."
     row = data.measure.map(lambda measure: measure_label(measure, spec))
     if (data.regime != "pretrained").any():
@@ -35,5 +35,5 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     for panel in panels:
         banded_lines(panel.axes, panel.data, "hops", palette)
         panel.axes.set(ylim=(-0.02, 1.02), ylabel=panel.row if panel.leftmost else "")
-    legend(figure, hops_word(spec), palette)
+    legend(figure, spec.wording.axis, palette)
     return figure

@@ -14,7 +14,7 @@ from hopdepth.plots.style import distinct_colours, measure_label
 
 
 def table(spec: Spec) -> pd.DataFrame:
-    measure = spec["measure"]
+    (measure,) = spec.measures
     return per_variant(spec, lambda lens: mean_interval(lens, ["layer"], measure).assign(measure=measure))
 
 
@@ -28,8 +28,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         axes = figure.add_subplot(rows, columns, number)
         palette = dict(zip(lines.model.unique(), distinct_colours(lines.model.nunique()), strict=True))
         banded_lines(axes, lines, "model", palette)
-        axes.set(title=family, ylabel=measure_label(spec["measure"], spec))
-        axes.set_ylim(0, 1.02 if spec["measure"] == "p_family" else None)
+        axes.set(title=family, ylabel=measure_label(spec.measures[0], spec))
+        axes.set_ylim(0, 1.02 if spec.measures[0] == "p_family" else None)
         handles = [Line2D([], [], color=colour, label=model) for model, colour in palette.items()]
         axes.legend(handles=handles, loc="center left", bbox_to_anchor=(1, 0.5))
     return figure

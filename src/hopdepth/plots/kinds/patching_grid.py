@@ -10,13 +10,13 @@ COLOURS = "Blues"
 
 
 def table(spec: Spec) -> pd.DataFrame:
-    sources = ["original"] if spec["variants"] == "pretrained" else ["original", "counterfactual"]
+    sources = ["original"] if spec.variants == "pretrained" else ["original", "counterfactual"]
     return heat.example_table(spec, "source", sources, ["recovery", "source_top", "target_top"])
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = "The tokens are those of the run that is patched. At recovery 1 it predicts as the source run does."
-    caption += "" if "levels" in spec else " The original story has sibling links only."
+    caption += f" {spec.meaning}".rstrip()
     figure, panels = heat.example_facets(spec, caption, data, "source", _note, **heat.wide_layout(data))
     for panel in panels:
         heat.layers_by_tokens(panel.axes, panel.data, "recovery", COLOURS, top=1)

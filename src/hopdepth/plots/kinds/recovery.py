@@ -10,26 +10,21 @@ from hopdepth.plots.data import Spec, per_variant, span
 from hopdepth.plots.intervals import balanced_mean_interval
 from hopdepth.plots.lines import banded_lines, hop_palette, legend
 from hopdepth.plots.page import facets, variant_groups, variant_labels
-from hopdepth.plots.style import distinct_colours, hops_label, hops_word
+from hopdepth.plots.style import distinct_colours
 
 _COLUMNS = ["source", "hops", "link", "site", "layer", "mean", "low", "high", "n"]
 _COLUMNS += ["links_without_flip", "skipped", "layers"]
 _STYLES = {"replaced": "--", "final": "-"}
 _DIRECTIONS = {"original": "original → altered", "counterfactual": "altered → original"}
-_REPLACEMENTS = {
-    "siblings": "The original has sibling links only, and one is replaced by a parent, uncle or aunt.",
-    "mixed": "The original is an ordinary story, and one link is replaced by a sibling.",
-    "binding": "The value at the head of the chain that is asked for is replaced.",
-}
 
 
 def table(spec: Spec) -> pd.DataFrame:
     """A line without a flipped pair has one row, with n = 0. Link "all" weights the links equally."""
-    sources = ["original"] if spec["variants"] == "pretrained" else list(_DIRECTIONS)
+    sources = ["original"] if spec.variants == "pretrained" else list(_DIRECTIONS)
 
     def summarise(curves: pd.DataFrame, flips: pd.DataFrame) -> pd.DataFrame:
-        groups = [] if spec["by"] == "link" else [("all", flips)]
-        if spec["by"] != "hops":
+        groups = [] if spec.by == "link" else [("all", flips)]
+        if spec.by != "hops":
             groups += [(str(link), part) for link, part in flips.groupby("link")]
         return pd.concat(
             _lines(curves[curves.source == source], searched).assign(source=source, link=link)
@@ -58,20 +53,20 @@ def _lines(curves: pd.DataFrame, searched: pd.DataFrame) -> pd.DataFrame:
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
-    by_link = spec["by"] == "link"
-    caption = "" if "levels" in spec else f"{_REPLACEMENTS[spec['pairs']]} "
+    by_link = spec.by == "link"
+    caption = f"{spec.meaning} ".lstrip()
     caption += "Mean and 95% band over n pairs whose top token flips"
     caption += "." if by_link else ", with links weighted equally."
     caption += " A line has no band if one of its links has a single pair."
     column = variant_labels(data)
-    if spec["variants"] == "pretrained":
+    if spec.variants == "pretrained":
         caption += " The original's state is patched into the altered story's run."
     else:
         column = column + "\n" + data.source.map(_DIRECTIONS)
         caption += " An arrow leads from the story whose state is taken to the run that it is patched into."
     if by_link:
         data = data.sort_values("hops", kind="stable")
-        row, hue = data.hops.map(lambda hops: hops_label(hops, spec)), "link"
+        row, hue = data.hops.map(lambda hops: spec.wording.level.format(hops)), "link"
         palette = dict(zip(data.link.unique(), distinct_colours(data.link.nunique()), strict=True))
     else:
         row, hue, palette = (
@@ -104,7 +99,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
             ylabel=f"{panel.row}\nRecovery" if panel.leftmost else "",
         )
     styles = [(f"{site} token", style) for site, style in _STYLES.items()]
-    legend(figure, "Replaced link" if by_link else hops_word(spec), palette, styles)
+    legend(figure, "Replaced link" if by_link else spec.wording.axis, palette, styles)
     return figure
 
 

@@ -7,7 +7,6 @@ from hopdepth.plots.data import Spec, per_variant, span
 from hopdepth.plots.intervals import mean_interval
 from hopdepth.plots.lines import banded_lines, hop_palette, legend
 from hopdepth.plots.page import facets, variant_groups, variant_labels
-from hopdepth.plots.style import hops_word
 
 _ROWS = {
     "cosine_final": "cos(Δ, h)\nfinal token",
@@ -43,5 +42,5 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     for panel in panels:
         banded_lines(panel.axes, panel.data, "hops", palette)
         panel.axes.set_ylabel(panel.row if panel.leftmost else "")
-    legend(figure, hops_word(spec), palette)
+    legend(figure, spec.wording.axis, palette)
     return figure

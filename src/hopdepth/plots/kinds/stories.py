@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec
 from hopdepth.plots.page import page
-from hopdepth.plots.style import hop_colour, hops_label, legible
+from hopdepth.plots.style import hop_colour, legible
 from hopdepth.tasks.records import Story, load_stories
 
 _SOUND_WORDS = {"son", "daughter", "brother", "sister"}  # no unsound rule joins these alone
@@ -15,7 +15,7 @@ _MOST_LINES = 20
 
 
 def table(spec: Spec) -> pd.DataFrame:
-    stories = load_stories(spec["panels"][0]["files"]["stories"][0])
+    stories = load_stories(spec.files[0])
     levels = {story.hops for story in stories}
     shown = {2, 5} if {2, 5} <= levels else {min(levels), max(levels)}
     chosen = [max((story for story in stories if story.hops == hops), key=_plainness) for hops in sorted(shown)]
@@ -35,7 +35,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     panels = figure.subplots(len(data), height_ratios=heights, squeeze=False)[:, 0]
     for axes, story, lines in zip(panels, data.itertuples(), texts, strict=True):
         axes.set(xticks=[], yticks=[])
-        axes.set_title(hops_label(story.hops, spec), loc="left", fontweight="bold")
+        axes.set_title(spec.wording.level.format(story.hops), loc="left", fontweight="bold")
         axes.spines["bottom"].set_visible(False)
         axes.spines["left"].set(color=hop_colour(story.hops, spec), linewidth=4)
         text = axes.text(0.02, 0.97, "\n".join(lines), va="top", fontsize=8.5)

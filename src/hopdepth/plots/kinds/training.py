@@ -6,24 +6,23 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from hopdepth.finetuning.store import CURVE
 from hopdepth.plots.data import Spec, labelled, span
 from hopdepth.plots.intervals import mean_interval
 from hopdepth.plots.lines import legend
 from hopdepth.plots.page import facets
 from hopdepth.plots.style import distinct_colours
-from hopdepth.tables import read_table
+from hopdepth.tables import TRAINING_CURVE, read_table
 
 _POINTS = 25
 
 
 def table(spec: Spec) -> pd.DataFrame:
     parts = []
-    for panel in spec["panels"]:
-        curve = read_table(Path(panel["files"]["training"][0], CURVE))
+    for part in spec.parts:
+        curve = read_table(Path(part.paths[0], TRAINING_CURVE))
         stretch = (curve.step - 1) * min(_POINTS, len(curve)) // len(curve)
         curve["step"] = curve.step.groupby(stretch).transform("mean")
-        parts.append(labelled(mean_interval(curve, ["step"], "loss"), panel))
+        parts.append(labelled(mean_interval(curve, ["step"], "loss"), part))
     data = pd.concat(parts, ignore_index=True)
     return data.assign(low=data.low.clip(lower=0))
 

@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hopdepth.tasks.family.relations import WORDS
+from hopdepth.tasks.family.relations import FAMILY_ANSWERS, WORDS
 from hopdepth.tasks.family.tree import Edge, Family, family
-from hopdepth.tasks.records import FAMILY_ANSWERS
 
 TEST_SHARE = 0.2
 FIRST_HELD_OUT_HOPS = 3  # two hops have too few patterns to spare any

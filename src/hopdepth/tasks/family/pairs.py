@@ -4,21 +4,15 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from hopdepth.errors import HopdepthError
 from hopdepth.tasks.family import wording
 from hopdepth.tasks.family.chains import Chain, chains
-from hopdepth.tasks.family.generate import hop_counts
 from hopdepth.tasks.family.relations import GENDER, RELATION, WORDS
 from hopdepth.tasks.records import Pair
-
-KINDS = ("siblings", "mixed")
 
 
 def generate_pairs(kind: str, hops: Iterable[int], per_link: int, *, seed: int) -> list[Pair]:
     """`per_link` pairs for each link of each hop count. One story serves several links."""
-    if kind not in KINDS:
-        raise HopdepthError(f"Unknown kind of pair {kind!r}. Choose from: {', '.join(KINDS)}.")
-    return [pair for count in hop_counts(hops) for pair in _pairs(kind, count, per_link, seed)]
+    return [pair for count in hops for pair in _pairs(kind, count, per_link, seed)]
 
 
 def _pairs(kind: str, hops: int, per_link: int, seed: int) -> Iterator[Pair]:

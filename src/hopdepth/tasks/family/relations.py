@@ -14,6 +14,10 @@ WORDS = {
     "child-in-law": ("son-in-law", "daughter-in-law"),
     "parent-in-law": ("father-in-law", "mother-in-law"),
 }
+FAMILY_ANSWERS = (
+    *("mother", "father", "grandfather", "grandmother", "son", "daughter", "grandson", "granddaughter"),
+    *("brother", "sister", "uncle", "aunt", "nephew", "niece"),
+)
 RELATION = {word: relation for relation, words in WORDS.items() for word in words}
 GENDER = {word: gender for words in WORDS.values() for gender, word in enumerate(words)}
 

@@ -2,13 +2,14 @@
 
 import logging
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hopdepth.errors import HopdepthError
+from hopdepth.settings.keys import TaskKeys
+from hopdepth.tasks.candidates import candidates_of
 from hopdepth.tasks.own.stories import read_stories
-from hopdepth.tasks.records import Pair, Story, candidates_of
+from hopdepth.tasks.records import Pair, Story
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +24,10 @@ class TaskFiles:
         return self.pairs if split == "pairs" else self.test if split == "test" else self.train
 
 
-def read_task(
-    file: str, train_file: str | None, candidates: Sequence[str] | None, train_share: float, seed: int
-) -> TaskFiles:
+def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
     """`train_share` applies only if neither `train_file` nor a `split` column says what to train on."""
-    stories = read_stories(Path(file).expanduser(), candidates=candidates)
+    file, train_file = str(keys.file), keys.train_file
+    stories = read_stories(Path(file).expanduser(), candidates=keys.candidates)
     try:
         answers = candidates_of(stories)
     except HopdepthError as error:
@@ -38,7 +38,7 @@ def read_task(
 
     train = [story for story in stories if story.details.get("split") == "train"]
     if not marked and not train_file:
-        train = _drawn(stories, train_share, seed)
+        train = _drawn(stories, keys.train_share if finetuning else 0, seed)
     trained_on = {story.id for story in train}
     test = [story for story in stories if story.id not in trained_on]
     if train_file:

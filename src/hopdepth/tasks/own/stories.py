@@ -13,10 +13,10 @@ from dataclasses import replace
 from hopdepth.errors import HopdepthError
 from hopdepth.runtime.files import FORMAT_VERSION, PathLike, require_known_format
 from hopdepth.runtime.text import require_text, straight, straighten
-from hopdepth.tasks.family.relations import spelling
+from hopdepth.tasks.family.relations import FAMILY_ANSWERS, spelling
 from hopdepth.tasks.own import clutrr
 from hopdepth.tasks.own.rows import Row, read_rows
-from hopdepth.tasks.records import FAMILY_ANSWERS, Story
+from hopdepth.tasks.records import Story
 
 log = logging.getLogger(__name__)
 _OWN_COLUMNS = {*Story.__dataclass_fields__, "format_version"}

@@ -11,7 +11,6 @@ from hopdepth.tasks.family.logic.facts import Fact, Puzzle
 from hopdepth.tasks.family.logic.world import BORN, WED, Contradiction, Node, World
 from hopdepth.tasks.family.relations import FEMALE, GENDER, INVERSE, MALE, RELATION
 
-LABELS = ("entailed", "ambiguous", "wrong", "contradictory", "unchecked")
 _MOST_STEPS = 50_000
 _DOWNWARD = ("child", "grandchild", "nephew", "child-in-law")
 Claim = tuple[Node, Node, str]  # (A, B, relation), with B never of a younger generation

@@ -1,0 +1,52 @@
+"""The logit lens, with the residual-stream measures that come from the same pass."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hopdepth.analyses.analysis import Analysis, Measure
+from hopdepth.analyses.chunks import batches, resumable
+from hopdepth.analyses.crossings import depth_table, stays_from
+from hopdepth.runtime.sizes import Group, Size
+from hopdepth.settings.keys import Config
+from hopdepth.tasks import Story
+
+
+def run(model: Any, stories: Sequence[Story], folder: Path) -> list[pd.DataFrame]:
+    from hopdepth.analyses.passes.lens import lens_and_residual
+
+    return resumable(folder, batches(stories, 100), partial(lens_and_residual, model), "stories")
+
+
+def flops(size: Size, groups: Sequence[Group], config: Config) -> float:
+    return sum(g.count * (g.tokens * size.token_flops + (size.layers + 1) * size.head_flops) for g in groups)
+
+
+def answer_depth(lens: pd.DataFrame) -> pd.DataFrame:
+    return depth_table(lens, stays_from(lens, lens.constrained_correct))
+
+
+def plausibility_depth(lens: pd.DataFrame, plausible: float) -> pd.DataFrame:
+    reached = lens.layer.where(lens.p_family >= plausible, lens.layer.max() + 1)
+    return depth_table(lens, reached.groupby(lens.story_id).min())
+
+
+_ANSWER = Measure(
+    "answer",
+    "answer depth",
+    "Answer depth is the layer from which the right answer stays the top candidate; an unsolved story counts as one "
+    "past the last. More depth needs both slopes. Matched stories are fitted with their length.",
+    answer_depth,
+)
+_PLAUSIBILITY = Measure(
+    "plausibility",
+    "plausibility depth",
+    "Plausibility depth is the first layer at which the candidates' probability reaches the threshold; a story that "
+    "never does counts as one past the last.",
+    plausibility_depth,
+    settings=("depth.plausible",),
+)
+ANALYSIS = Analysis("lens", "stories", ("lens", "residual"), run, flops, measures=(_ANSWER, _PLAUSIBILITY))

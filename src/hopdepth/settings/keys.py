@@ -1,0 +1,187 @@
+"""Every config key, with its type, default and help. `make format` writes config/'s defaults and table from these."""
+
+from operator import attrgetter
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hopdepth.settings.values import (
+    AnyCase,
+    AnyHops,
+    Count,
+    CountOrNull,
+    Different,
+    Hops,
+    Must,
+    Names,
+    Natural,
+    NotEmpty,
+    Nullable,
+    Number,
+    Positive,
+    Regime,
+    Section,
+    Seed,
+    Share,
+    ShareOrZero,
+    SomeModels,
+    StoryFile,
+    Switch,
+    Text,
+    Whole,
+    key,
+)
+
+
+class TaskKeys(Section):
+    file: StoryFile = key(None, "[Your own stories](../docs/own-task.md#task-files), in place of the generated ones")
+    train_file: StoryFile = key(None, "Stories to finetune on")
+    train_share: ShareOrZero = key(0.5, "The share of `task.file` to finetune on, if nothing else says which")
+    candidates: Annotated[
+        Annotated[Different[Text], Field(min_length=2)] | None,
+        Nullable,
+        Must("null or a list of different answers, such as [red, blue], with quotes around 'yes' and 'no'"),
+    ] = key(None, "The possible answers")
+
+
+class StoryKeys(Section):
+    hops: Hops = key(list(range(2, 11)), "Hop counts of the family stories to test on")
+    long_hops: AnyHops = key(list(range(11, 16)), "Further hop counts, for the lens before and after finetuning")
+    per_hop: Count = key(24, "Stories for each hop count")
+    shuffle: Switch = key(False, "Put the sentences of training and test stories in random order. Pairs keep theirs")
+
+
+class LeftOut(Section):
+    model: str | None = None
+    regime: Regime | None = None
+    max_hops: Whole | None = None
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not self.model_dump(exclude_none=True):
+            raise ValueError
+        return self
+
+
+class FinetuneKeys(Section):
+    models: SomeModels = key("first", "`first`, `all`, or a list out of `models`, which may be empty")
+    regimes: Annotated[Different[Regime], Must("a list out of [lora, full]")] = key(
+        ["lora", "full"], "`lora`, `full` or both"
+    )
+    train_on: Annotated[Names, NotEmpty] = key(
+        ["clutrr"], "[Tasks](../docs/depth.md#controls) to train on, with a finetune for each. `clutrr` is the paper's"
+    )
+    seeds: Annotated[
+        Annotated[Different[Seed], NotEmpty] | None,
+        Nullable,
+        Must("null or a list of different whole numbers, such as [0, 1, 2]"),
+    ] = key(None, "A finetune for each; null is `seed` alone. The paper's figures and Table 2 show the first")
+    analyse_epochs: Annotated[Different[Count], Must("a list of different epochs from 1 up, such as [1, 5, 10]")] = key(
+        [], "Earlier epochs to keep and measure. Adding one retrains"
+    )
+    max_hops: Hops = key([5], "A training set for each, from 2 hops up to it. Patching uses the longest")
+    leave_out: Annotated[
+        list[LeftOut],
+        Must("a list of mappings with any of model, regime and max_hops, such as [{model: gpt2, regime: full}]"),
+    ] = key([], "Finetunes not to train. An entry has any of `model`, `regime` and `max_hops`, and all must match")
+    examples: Count = key(720, "Stories in a training set")
+    epochs: Count = key(2, "Passes over them")
+    learning_rate: Positive = key(2e-4, "The rate at the end of the warm-up")
+    batch_size: Count = key(8, "Stories in a step")
+    warmup_steps: Natural = key(50, "Steps over which the rate rises from 0")
+    max_length: Count = key(512, "A training story of more tokens than this is refused")
+    lora_rank: Count = key(16, "LoRA's rank")
+    lora_alpha: Count = key(32, "LoRA's alpha")
+    lora_dropout: ShareOrZero = key(0.05, "Dropout on LoRA's input")
+
+
+class PatchingKeys(Section):
+    models: SomeModels = key("all", "As `finetune.models`. Their finetunes are patched too")
+    kinds: Names = key(["siblings", "mixed"], "[Kinds of pair](../docs/method.md#patching) to patch")
+    hops: Hops = key([3, 5], "Hop counts to patch")
+    pairs: Count = key(6, "Pairs that flip, to keep for each hop count and link")
+    candidates: Count = key(60, "Pairs among which to look for them")
+    engine: Annotated[Literal["fast", "nnsight"], AnyCase, Must("fast or nnsight")] = key(
+        "fast", "`fast`, or `nnsight`, the slow reference"
+    )
+
+
+class DepthKeys(Section):
+    controls: Names = key(
+        ["matched", "entailed"],
+        "Further [tasks](../docs/depth.md#controls) to test on. Those trained on or patched are added",
+    )
+    hops: Hops = key([2, 3, 4, 5], "Hop counts of the `strict`, `matched` and `binding` test stories")
+    per_hop: Count = key(21, "Stories for each. A multiple of 21 balances 7 answers and 3 lengths")
+    skipping: Switch = key(False, "Also leave out each block in turn. With L layers that costs as much as L/2 lenses")
+    plausible: Share = key(0.5, "The probability of the candidates at which a layer's prediction is plausible")
+    margin: Share = key(0.01, "For a verdict, a slope within this share of the layers, for each hop, is no effect")
+
+
+class PerplexityKeys(Section):
+    models: SomeModels = key("all", "As `finetune.models`. Their finetunes are scored too")
+    corpus: Annotated[Text, Must("wikitext2, sample or the path of a text file")] = key(
+        "sample", "`wikitext2` from the Hub, `sample`, or a text or Parquet file such as `wiki.test.raw`"
+    )
+    window: Annotated[Annotated[Whole, Field(ge=2)] | None, Nullable, Must("null or a whole number of 2 or more")] = (
+        key(None, "In tokens; null is the model's context")
+    )
+    stride: CountOrNull = key(None, "In tokens; null is half the window")
+    stop_above: Annotated[Annotated[Number, Field(gt=1)] | None, Nullable, Must("null or a number above 1")] = key(
+        None, "A model above this perplexity on the corpus's first tenth is scored on that alone, as Table 2 then says"
+    )
+
+
+class PlotKeys(Section):
+    formats: Annotated[
+        Different[Annotated[Literal["png", "pdf", "svg"], AnyCase]], NotEmpty, Must("a list out of [png, pdf, svg]")
+    ] = key(["png", "pdf"], "Any of `png`, `pdf` and `svg`")
+    dpi: Annotated[Whole, Field(ge=50, le=600), Must("a whole number from 50 to 600")] = key(200, "Of PNG files")
+    selection: Annotated[Literal["all", "paper"], AnyCase, Must("all or paper")] = key(
+        "all", "`all`: each figure shows every model. `paper`: each shows those that the paper's does"
+    )
+
+
+class ComputeKeys(Section):
+    dtype: Annotated[Literal["float32", "bfloat16"], AnyCase, Must("float32 or bfloat16")] = key(
+        "float32", "`float32` or `bfloat16`, for analyses. Finetuning is always in float32"
+    )
+    allow_pickle: Switch = key(False, "Read weights from `.bin` files where a model has no safetensors")
+    memory_mb: CountOrNull = key(None, "The budget for activations; null is 512 on a CPU and 4096 on a GPU")
+    checkpoint_seconds: Natural = key(300, "How often a finetune saves its state")
+    check_memory: Switch = key(True, "Refuse to download a model that this machine cannot hold")
+
+
+class Gpu(Section):
+    memory_gb: Positive
+    partition: str | None = None
+    model: str | None = None
+
+
+class ClusterKeys(Section):
+    threads: Count = key(2, "For each job that loads a model")
+    max_hours: Positive = key(24.0, "The longest time limit to ask for")
+    gpus: Annotated[
+        list[Gpu], Must("a list such as [{memory_gb: 40, partition: gpu, model: a100}], of which memory_gb is required")
+    ] = key([], "[The site's kinds of GPU](../docs/cluster.md#a-gpu-site)")
+
+
+class Config(Section):
+    seed: Seed = key(0, "Of the stories, the holdout and finetuning")
+    models: Annotated[list[Text], NotEmpty, Must("a list of catalogue names, Hub ids or folders, such as [gpt2]")] = (
+        key(["gpt2"], "[Catalogue names, Hub ids, folders, adapters or random twins](../docs/own-task.md#models)")
+    )
+    stand_ins: Switch = key(False, "Replace each catalogue model with a tiny random one of its architecture and depth")
+    task: TaskKeys = TaskKeys()
+    stories: StoryKeys = StoryKeys()
+    finetune: FinetuneKeys = FinetuneKeys()
+    patching: PatchingKeys = PatchingKeys()
+    depth: DepthKeys = DepthKeys()
+    perplexity: PerplexityKeys = PerplexityKeys()
+    plots: PlotKeys = PlotKeys()
+    compute: ComputeKeys = ComputeKeys()
+    cluster: ClusterKeys = ClusterKeys()
+
+    def values(self, *keys: str) -> dict[str, object]:
+        """Keys such as `patching.pairs`, under their last names."""
+        return {path.rpartition(".")[2]: attrgetter(path)(self) for path in keys}

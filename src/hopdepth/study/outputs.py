@@ -1,0 +1,54 @@
+"""Everything that a study makes from its results, and so which results it needs."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from hopdepth.paper.tables import Cell
+from hopdepth.study.figures import figure_specs
+from hopdepth.study.naming import Variant, Work
+from hopdepth.study.plan import Study
+from hopdepth.study.questions import depth_sources, observation_plans
+
+
+class Reads(Protocol):
+    @property
+    def files(self) -> list[str]: ...
+
+
+def files_of(plans: Iterable[Reads]) -> list[str]:
+    return sorted({path for plan in plans for path in plan.files})
+
+
+class Outputs:
+    def __init__(self, study: Study) -> None:
+        self.sources, self.observed = depth_sources(study), observation_plans(study)
+        self.figures = figure_specs(study, self.sources)
+        self.table2 = [
+            _cell(study, variant)
+            for key in study.models
+            if key in study.scored or study.finetunes(key)
+            for variant in [Variant(key), *study.finetunes(key)]
+        ]
+        needed = files_of([*self.sources, *self.observed, *self.figures.values(), *self.table2])
+        self.results = [path for path in needed if path in study.jobs]  # those that take a model to make
+        jobs = {study.jobs[path] for path in self.results}
+        trained = {job.variant.finished for job in jobs if job.variant.finetuned}
+        self.jobs = sorted(
+            jobs | {Work("finetune", variant) for variant in trained},
+            key=lambda job: f"{job.rule} {job.variant} {job.stories}",
+        )
+
+
+def _cell(study: Study, variant: Variant) -> Cell:
+    """Pretrained models read real names, as in the paper; finetuned ones have only seen anonymised people."""
+    model, (stories,) = study.subject(variant.model), study.sets.test_sets(finetuned=variant.finetuned)
+    return Cell(
+        model.name,
+        model.revision,
+        variant.regime,
+        variant.max_hops,
+        training_set=str(variant.training_set or ""),
+        story_set=str(stories),
+        lens=study.result("lens", variant, stories),
+        text=study.result("perplexity", variant) if variant.model in study.scored else None,
+    )

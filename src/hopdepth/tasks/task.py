@@ -1,0 +1,113 @@
+"""What hopdepth needs to know about one kind of story. A new kind overrides `stream`, and what else differs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from hopdepth.settings.keys import Config
+from hopdepth.tasks.records import Pair, Story
+
+Counts = list[tuple[int, int]]  # (hops, how many stories)
+Fits = tuple[tuple[str, tuple[str, ...]], ...]  # each term that gets a slope, and what is fitted beside it
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How figures and sentences speak of a task."""
+
+    difficulty: str = "hop count"
+    axis: str = "Hops"
+    level: str = "{} hops"
+    step: str = "hop"
+    candidates: str = "the candidate answers"
+    probability: str = "p(candidates)"
+
+
+@dataclass(frozen=True)
+class PairKind:
+    name: str  # in `patching.kinds`
+    label: str
+    replacement: str  # a sentence for captions
+    split: str = "pairs"  # the end of its set's name
+    each_link: bool = False  # whether every link is replaced in turn, or only one
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Which of a task's stories to generate."""
+
+    seed: int
+    split: str = "test"
+    longest: int = 0  # the set's highest hop count
+    shuffle: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str  # the `style` of `generate_stories`, and the word for it in a config
+    prefix: str  # three words joined by hyphens, with which its sets' names begin
+    label: str = ""  # in tables, if not its name
+    group: str = ""  # a finetune on one task of a group is tested on all of them
+    finetuned_prefix: str = ""  # if finetunes read the stories as `for_finetunes` rewrites them
+    tested_on: str = ""  # if its test stories are those that it `keeps` of another task's
+    hops: range = range(2, 16)
+    wording: Wording = Wording()
+    pair_kinds: tuple[PairKind, ...] = ()
+    fits: Fits = (("hops", ()),)
+
+    def stream(self, hops: int, draw: Draw) -> Iterator[Story]:
+        """An endless supply of stories with this hop count."""
+        raise NotImplementedError
+
+    def generate(self, counts: Counts, *, seed: int, split: str, shuffle: bool = False) -> list[Story]:
+        draw = Draw(seed, split, max(hops for hops, _ in counts), shuffle)
+        return [story for hops, many in counts for story in islice(self.stream(hops, draw), many)]
+
+    def pairs(self, kind: str, hops: Sequence[int], per_link: int, *, seed: int) -> list[Pair]:
+        raise NotImplementedError
+
+    def for_finetunes(self, record: Story | Pair, *, seed: int) -> Story | Pair:
+        return record
+
+    def is_like(self, other: "Task") -> bool:
+        return (self.group or self.name) == (other.group or other.name)
+
+    def keeps(self, story: Story) -> bool:
+        return True
+
+    def recognises(self, story: Story) -> bool:
+        """Whether a story that comes without its task is one of these."""
+        return story.id.startswith(f"{self.name}-")
+
+    def about(self, story: Story) -> dict[str, Any]:
+        """The `cluster` with which a story is resampled, and the columns that `fits` names."""
+        return {"cluster": str(story.details.get("cluster", story.prompt))}
+
+    def about_pair(self, pair: Pair) -> dict[str, Any]:
+        """Its `cluster`, and the kind of `replacement` within which slopes are fitted."""
+        return {"cluster": pair.details.get("cluster", pair.original), "replacement": f"link {pair.link}"}
+
+    def examine(self, stories: Sequence[Story]) -> pd.DataFrame:
+        """For the audit, a row for each story: its `label`, and in `guess_` columns which shortcuts get it right."""
+        return pd.DataFrame({"label": ["unchecked"] * len(stories)})
+
+    def test_counts(self, config: Config) -> Counts:
+        return [(hops, config.depth.per_hop) for hops in sorted(config.depth.hops)]
+
+    def tokens(self, hops: int, longest: int, *, finetuned: bool) -> float:
+        """A story's rough length, for estimates."""
+        return rough_tokens(next(self.stream(hops, Draw(0, longest=longest))).prompt)
+
+
+def training_counts(max_hops: int, examples: int) -> Counts:
+    """Exactly `examples` stories of 2 to `max_hops` hops, spread as evenly as that number allows."""
+    each, spare = divmod(examples, max_hops - 1)
+    return [(hops, each + (index < spare)) for index, hops in enumerate(range(2, max_hops + 1))]
+
+
+def rough_tokens(text: str) -> int:
+    return len(re.findall(r"[A-Za-z]{1,8}|\S", text))

@@ -1,0 +1,41 @@
+import copy
+
+import byhand
+import numpy as np
+import pytest
+
+from hopdepth.analyses.passes.skipping import skip_blocks
+from hopdepth.models import load_model
+from hopdepth.stories import generate_stories
+from hopdepth.tasks.family.relations import FAMILY_ANSWERS
+
+STORIES = generate_stories([2, 3], 2, seed=0)
+
+
+def by_deleting_blocks(model):
+    """[story, block], from copies of the network that lack one block each."""
+    family, found = [byhand.first_token(model, word) for word in FAMILY_ANSWERS], []
+    for block in range(model.layers):
+        shorter = copy.deepcopy(model)
+        del shorter.network.get_submodule(byhand.PARTS.get(model.config.model_type, ["model.layers"])[0])[block]
+        p = [byhand.final_logits(shorter, story.prompt)[family].softmax(-1) for story in STORIES]
+        found.append([float(one[FAMILY_ANSWERS.index(story.answer)]) for one, story in zip(p, STORIES, strict=True)])
+    return np.transpose(found)
+
+
+def test_skipping_equals_a_network_without_that_block(tiny):
+    tiny.network.config.use_cache = False
+    table = skip_blocks(tiny, STORIES)
+    assert tiny.fast_length and table.layer.tolist() == [1, 2, 3, 4] * 4
+    np.testing.assert_allclose(table.p_skipped, by_deleting_blocks(tiny).ravel(), atol=1e-4)
+    family = [byhand.first_token(tiny, word) for word in FAMILY_ANSWERS]
+    whole = byhand.final_logits(tiny, STORIES[0].prompt)[family].softmax(-1)[FAMILY_ANSWERS.index(STORIES[0].answer)]
+    np.testing.assert_allclose(table.effect[:4] + table.p_skipped[:4], float(whole), atol=1e-4)
+
+
+@pytest.mark.parametrize("change", [{"chunk_rows": 1}, {"chunk_rows": 70}, {"fast_length": 0}])
+def test_small_chunks_and_plain_passes_give_the_same(tiny_folder, change):
+    model = load_model(tiny_folder("llama"))
+    expected = skip_blocks(model, STORIES)
+    vars(model).update(change)
+    np.testing.assert_allclose(skip_blocks(model, STORIES).effect, expected.effect, atol=1e-4)

@@ -1,0 +1,66 @@
+import math
+
+import byhand
+import numpy as np
+import pytest
+import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+
+from hopdepth.engine.tokens import answer_tokens
+from hopdepth.lens import logit_lens
+from hopdepth.loading.catalogue import hub_reference
+from hopdepth.models import load_model
+from hopdepth.patching import patch
+from hopdepth.patching.flips import find_flips
+from hopdepth.stories import generate_stories
+from hopdepth.tasks.family.pairs import generate_pairs
+from hopdepth.tasks.family.relations import FAMILY_ANSWERS
+
+pytestmark = pytest.mark.slow
+
+
+def downloaded(name):
+    """Only the Hub's own client decides on a skip, so that no fault of ours can pass for a missing connection."""
+    try:
+        hf_hub_download(hub_reference(name)[0], "config.json")
+    except LocalEntryNotFoundError as error:
+        pytest.skip(str(error))
+    return load_model(name)
+
+
+@pytest.fixture(scope="module", params=["gpt2", "pythia-160m-deduped", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def real(request):
+    return downloaded(request.param)
+
+
+def test_it_loads_in_float32_at_an_exact_revision_with_14_first_tokens(real):
+    assert {weight.dtype for weight in real.network.parameters()} == {torch.float32}
+    assert len(real.revision) == 40 and real.fast_length == real.context
+    tokens = answer_tokens(real, FAMILY_ANSWERS)
+    assert len(set(tokens.values())) == 14
+    assert all(f" {word}".startswith(real.tokenizer.decode([token])) for word, token in tokens.items())
+
+
+def test_the_lens_equals_a_computation_by_hand(real):
+    stories = generate_stories([2, 5, 9], 2, seed=0)
+    byhand.assert_lens_is_right(real, stories, logit_lens(real, stories), 2e-3)
+
+
+def test_the_fast_engine_equals_nnsight(real):
+    searches = find_flips(real, generate_pairs("siblings", [3], 40, seed=0), 1)
+    found = next(one for search in searches.values() for one in search.flipped)
+    positions = [found.replaced, found.replaced + 2, len(found.original) - 1]
+    fast, reference = (
+        patch(real, found.pair.original, found.pair.counterfactual, positions, engine=engine).logit_diff
+        for engine in ("fast", "nnsight")
+    )
+    np.testing.assert_allclose(fast, reference, atol=5e-3, rtol=0)
+    assert reference.max() > 0 > reference.min()
+
+
+def test_gpt2s_answer_perplexity_is_near_the_papers():
+    table = logit_lens(downloaded("gpt2"), generate_stories(range(2, 11), 100, seed=0))
+    assert math.exp(table[table.layer == 12].answer_loss.mean()) == pytest.approx(34.1, rel=0.2)
+    # Norming the last state twice would give 0.002 here.
+    assert table[table.layer == 12].p_family.mean() == pytest.approx(0.6, abs=0.05)

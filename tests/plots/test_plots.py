@@ -1,0 +1,97 @@
+import importlib
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.text import Text
+from PIL import Image
+
+from hopdepth.plots.kinds import forest, lens_grid, recovery
+from hopdepth.plots.render import save
+from hopdepth.plots.style import hop_colour, printable, theme
+from hopdepth.study.outputs import Outputs
+from hopdepth.study.plan import Study
+from hopdepth.tables import write_table
+
+SPECS = Outputs(Study({"patching": {"hops": [3]}, "finetune": {"regimes": ["lora"]}})).figures
+
+
+def spec_with(name, folder, **tables):
+    for table, rows in tables.items():
+        write_table(folder / f"{table}.parquet", rows, {})
+    files = {table: [folder / f"{table}.parquet"] for table in tables}
+    return replace(SPECS[name], parts=(replace(SPECS[name].parts[0], files=files, model="$my_{model}$"),))
+
+
+def drawn(kind, spec):
+    data = kind.table(spec)
+    with theme():
+        figure = kind.draw(data, spec)
+        figure.draw_without_rendering()
+    return data, figure, " ".join(text.get_text() for text in figure.findobj(Text))
+
+
+def patching_tables(flipped):
+    curves = pd.DataFrame(
+        {
+            "story_id": f"s{n}",
+            "hops": 3,
+            "link": link,
+            "source": source,
+            "site": site,
+            "layer": layer,
+            "recovery": value,
+        }
+        for link, count in enumerate((3, 2, 2), start=1)
+        for n in range(count)
+        for source, value in (("original", link / 10), ("counterfactual", 0.9))
+        for site in ("replaced", "final")
+        for layer in (0, 1)
+    )
+    flips = pd.DataFrame({"hops": 3, "link": [1, 2, 3], "flipped": flipped, "layers": 1, "skipped": 0})
+    return {"patching": curves[curves.link.isin(flips.link[flips.flipped > 0])], "flips": flips}
+
+
+def test_recovery_keeps_directions_apart_weighs_links_equally_and_names_missing_links(tmp_path):
+    data, figure, text = drawn(recovery, spec_with("fig07_recovery_by_hops", tmp_path, **patching_tables([3, 0, 2])))
+    assert data.groupby("source")["mean"].mean().to_dict() == pytest.approx({"original": 0.2, "counterfactual": 0.9})
+    assert "n = 5; no flip at link 2 of 3" in text
+    dashed, solid = figure.axes[0].lines
+    assert (dashed.get_linestyle(), solid.get_linestyle(), solid.get_color()) == (
+        "--",
+        "-",
+        hop_colour(3, SPECS["fig07_recovery_by_hops"]),
+    )
+    assert list(solid.get_ydata()) == pytest.approx([0.2, 0.2])
+
+
+@pytest.mark.parametrize("name", ["fig04_recovery_by_link", "fig07_recovery_by_hops", "figB05_recovery_by_position"])
+def test_curves_without_any_flipped_pair_are_drawn_as_missing(tmp_path, name):
+    data, _, text = drawn(recovery, spec_with(name, tmp_path, **patching_tables([0, 0, 0])))
+    assert not data.n.any() and "missing" in text and "no pair flipped" in text
+
+
+@pytest.mark.parametrize("name", ["fig06_patching_grid", "fig06_lens_grid", "figB09_attention"])
+def test_an_example_without_a_flipped_pair_is_drawn_as_missing(tmp_path, name):
+    kind = SPECS[name].kind
+    spec = spec_with(name, tmp_path, **{kind: pd.DataFrame({"hops": [3]})})
+    assert "missing: no pair flipped" in drawn(importlib.import_module(f"hopdepth.plots.kinds.{kind}"), spec)[2]
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_token_can_be_a_label(tmp_path):
+    tokens = ["$x^{$", "\n", " ", " 姐", " son"]
+    assert list(map(printable, tokens)) == ["$x^{$", "\\n", "\N{OPEN BOX}", "\\u59d0", "son"]
+    about = {"hops": 3, "prompt": "counterfactual", "pair_id": "p", "link": 2, "replaced": 1, "layer": 0}
+    grid = pd.DataFrame({"position": range(5), "token": tokens, "top_token": tokens, "top_probability": 0.5, **about})
+    assert "$x^{$" in drawn(lens_grid, spec_with("fig06_lens_grid", tmp_path, lens_grid=grid))[2]
+
+
+@pytest.mark.parametrize("dpi", [72, 200])
+def test_long_labels_stay_on_the_page_at_any_resolution(smoke, tmp_path, monkeypatch, dpi):
+    monkeypatch.chdir(smoke)
+    spec = SPECS["depth_patching"]
+    with theme():
+        save(forest.draw(forest.table(spec), spec), [tmp_path / "forest.png"], dpi=dpi)
+    assert np.asarray(Image.open(tmp_path / "forest.png").convert("L"))[:, [0, -1]].min() == 255

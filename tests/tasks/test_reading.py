@@ -1,0 +1,214 @@
+import csv
+import io
+import json
+import logging
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hopdepth.analyses.corpus import read_corpus
+from hopdepth.depth.samples import about_pairs
+from hopdepth.errors import HopdepthError
+from hopdepth.runtime import text
+from hopdepth.settings.keys import TaskKeys
+from hopdepth.stories import Story, generate_stories, read_stories
+from hopdepth.tasks.candidates import candidates_of
+from hopdepth.tasks.family.relations import FAMILY_ANSWERS
+from hopdepth.tasks.own.splits import read_task
+from hopdepth.tasks.records import load_stories, write_records
+from hopdepth.tasks.registry import tasks
+
+HEADER = ["prompt", "answer", "hops"]
+ROWS = [['Zoë\'s cup, "big"; is', "red", 1], ["=A1 $x$ <b> {0}\nis", "None", 2]]
+EXPECTED = [Story(f"story-{n}", *row, ("None", "red")) for n, row in enumerate(ROWS, start=1)]
+CLUTRR = (
+    ",id,story,query,{},task_name,story_edges,edge_types,query_edge\n"
+    "0,a,[Bo] is [Al]'s brother.  [Bo] has a daughter called [Cy]. ,\"('Al', 'Cy')\",{},task_1.2,"
+    '"[(0, 1), (1, 2)]","[\'brother\', \'daughter\']","(0, 2)"\n'
+    "1,b,[Di] wed [Ed],\"('Di', 'Ed')\",{},task_1.10,,,\n"
+)
+
+
+def delimited(rows, delimiter=",", newline="\n"):
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter, lineterminator=newline).writerows(rows)
+    return out.getvalue()
+
+
+def read(folder, content, name="task.csv", **options):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_stories(folder / name, **options)
+
+
+def divided(path, more, share):
+    return read_task(TaskKeys(file=str(path), train_file=more and str(more), train_share=share), 0, finetuning=True)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "windows-1252"]),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([[], [["My task, with prompt and answer"], []]]),
+    st.sampled_from([HEADER, [" Prompt", "ANSWER ", "Difficulty"]]),
+    st.booleans(),
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path_factory, encoding, mark, newline, title, header, untidy):
+    rows = ROWS
+    if untidy:
+        rows = [[f" {p} ".replace("'", "\N{RIGHT SINGLE QUOTATION MARK}"), f"{a} ", f"{h}.0", ""] for p, a, h in ROWS]
+        rows = [[], rows[0], ["", "", ""], rows[1], []]
+    content = delimited([*title, header, *rows], mark, newline).encode(encoding)
+    assert read(tmp_path_factory.getbasetemp(), content) == EXPECTED
+
+
+def test_jsonl_json_and_parquet_read_like_csv(tmp_path):
+    table = pd.DataFrame(ROWS, columns=HEADER)
+    assert read(tmp_path, table.to_parquet(), "t.parquet") == EXPECTED
+    assert read(tmp_path, table.to_json(orient="records", lines=True).encode("utf-16"), "t.jsonl") == EXPECTED
+    assert read(tmp_path, table.to_json(orient="records", indent=2), "t.json") == EXPECTED
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.text(), st.text(), st.integers(0, 15))
+def test_what_is_written_is_loaded_back_exactly(tmp_path_factory, prompt, answer, hops):
+    path = tmp_path_factory.getbasetemp() / "round-trip.jsonl"
+    write_records(path, stories := [Story("a", prompt, answer, hops, (answer,), {"note": prompt})])
+    assert load_stories(path) == stories
+    write_records(path, stories := generate_stories(max(hops, 2), 2, seed=hops))
+    assert read_stories(path) == stories
+
+
+def test_the_encoding_and_header_row_are_named(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    read(tmp_path, delimited([["Title"], HEADER, *ROWS], ";").encode("windows-1252"))
+    assert "read as cp1252" in caplog.text and "header is line 2, and cells are separated by semi" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("prompt,answer,hops\nA, B is,red,1\n", "line 2: 4 cells under a header of 3"),
+        ('prompt,answer,hops\nA,red,1\n"B is,red,1\nC,red,1\n', "line 3: a quote is misplaced"),
+        ("prompt,answer,hops\nA,red,1\nB,red\n", "line 3: `hops` is empty or missing"),
+        ("prompt,answer,hops\nA,red,2.5\n", "line 2: `hops` must be a whole number"),
+        ("prompt;answer;hops\nA;red;1.000\n", "line 2: `hops` must be a whole number"),
+        ("prompt,answer,hops\nA,red,1\nB,Red,1\n", "line 3: the answer 'Red' is 'red' elsewhere"),
+        ("prompt,answer,hops,difficulty\nA,red,1,2\n", "`hops` is given twice"),
+        ("id,prompt,answer,hops\n1,A,red,1\n1,B,blue,1\n", "line 3: the id '1' is used twice"),
+        ("prompt,answer,hops,candidates\nA,red,1,blue|green\n", "line 2: the answer 'red' is not among"),
+        ("question,reply\nA,red\n", "no header with the columns prompt, answer and hops"),
+        ("prompt,answer,hops\n", "holds no stories"),
+        ("prompt,answer,hops\nКошка спит на столе,да,1\n".encode("cp1251"), "is not text in UTF-8"),  # noqa: RUF001
+        ("prompt,answer,hops\n猫はテーブルの上にいます,はい,1\n".encode("shift_jis"), "is not text in UTF-8"),
+        (b"PK\x03\x04\x14\x00\x08\x81\x8d\xd8\xd8", "is not text in UTF-8"),
+        (b"PAR1 cut short", "damaged Parquet"),
+        ('{"prompt": "A", "answer": "a", "hops": 1}\n{', "line 2: not JSON"),
+        ('{"prompt": "A", "answer": "a", "answer": "b", "hops": 1}', "line 1: `answer` is given twice"),
+        ('{"prompt": "A", "answer": [1], "hops": 1}', "line 1: `answer` must be text or a number"),
+        ('{"prompt": "A", "answer": "a", "hops": 1, "format_version": 9}', "line 1 has format version 9"),
+        (CLUTRR.format("target", "3", "4"), "line 2: `target` is 3, and no `target_text`"),
+    ],
+)
+def test_what_is_broken_or_ambiguous_is_refused_with_file_row_and_cause(tmp_path, content, message):
+    with pytest.raises(HopdepthError, match=f"task.csv.*{message}"):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("given", "read_as"),
+    [([True, False], ["true", "false"]), ([1.0, 2.5], ["1.0", "2.5"]), ([1.0, 2], ["1", "2"])],
+)
+def test_answers_that_json_holds_as_truth_values_or_numbers(tmp_path, given, read_as):
+    rows = [json.dumps({"prompt": f"P{n}", "answer": answer, "hops": 1}) for n, answer in enumerate(given)]
+    assert [story.answer for story in read(tmp_path, "\n".join(rows))] == read_as
+
+
+@pytest.mark.parametrize("prompts", [['"Hi," said Al. Al is', "B is", "C is"], ['"Hi there', 'B is 5"', "C is"]])
+def test_a_quote_in_a_tab_separated_file_merges_no_rows(tmp_path, prompts):
+    content = "prompt\tanswer\thops\n" + "".join(f"{prompt}\ta{n}\t1\n" for n, prompt in enumerate(prompts))
+    assert [story.prompt for story in read(tmp_path, content)] == prompts
+
+
+def test_a_stray_quote_between_commas_is_refused(tmp_path):
+    with pytest.raises(HopdepthError, match="line 2: a quote opens a cell that runs on"):
+        read(tmp_path, 'prompt,answer,hops\n"Hi there,a,1\nB is 5",b,2\n')
+
+
+def test_two_answers_to_one_prompt_and_columns_that_look_misspelt_are_questioned(tmp_path, caplog):
+    read(tmp_path, "prompt,answer,hops,clusters,set,source\nA,a,1,k,test,x\nA,b,1,k,test,x\n")
+    for doubt in ("story-1 has 'a' and story-2 has 'b'", "If you mean `cluster`", "If you mean `split`"):
+        assert doubt in caplog.text
+    assert "`source`" not in caplog.text
+
+
+def test_many_candidates_are_stored_once(tmp_path):
+    stories = read(tmp_path, delimited([HEADER, *([f"P{n}", f"a{n}", 1] for n in range(500))]))
+    write_records(path := tmp_path / "stored.jsonl", stories)
+    assert path.stat().st_size < 200 * 500 and load_stories(path) == read_stories(path) == stories
+
+
+def test_pairs_keep_the_users_clusters(tmp_path):
+    rows = [[f"P{n}", "ab"[n % 2], 1, f"Q{n}", n % 3] for n in range(12)]
+    (path := tmp_path / "t.csv").write_text(delimited([[*HEADER, "counterfactual", "cluster"], *rows]))
+    assert about_pairs(tasks()["own"], divided(path, None, 0).pairs).cluster.tolist() == list("012" * 4)
+
+
+def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "LARGEST_FILE_MB", 1)
+    with pytest.raises(HopdepthError, match="has 2 MB, and the limit is 1"):
+        read(tmp_path, bytes(2_000_000))
+
+
+@pytest.mark.parametrize("listed", ["3|5|7", "3, 5, 7", "[3, 5, 7]", "['3', '5', '7']", [3, 5, 7.0]])
+def test_candidates_in_any_spelling_and_on_the_first_row_alone(tmp_path, listed):
+    rows = [{"prompt": "A", "answer": 5, "hops": 1, "candidates": listed}, {"prompt": "B", "answer": "7", "hops": 1}]
+    stories = read(tmp_path, "\n".join(map(json.dumps, rows)))
+    assert [(story.answer, story.candidates) for story in stories] == [(a, ("3", "5", "7")) for a in "57"]
+
+
+def test_relations_get_the_14_candidates_and_a_stray_answer_among_them_is_not_guessed_at(tmp_path):
+    content = "prompt,answer,hops\nA,Son,2\nB,neice,2\n"
+    assert [(s.answer, s.candidates) for s in read(tmp_path, content)] == [
+        (a, FAMILY_ANSWERS) for a in ("son", "niece")
+    ]
+    with pytest.raises(HopdepthError, match="story-3 has the answer 'uncel'"):
+        candidates_of(read(tmp_path, content + "C,uncel,2\n"))
+
+
+@pytest.mark.parametrize("targets", [("target", "neice", "wife"), ("target,target_text", "9,neice", "4,wife")])
+def test_both_clutrr_layouts_are_read_and_other_answers_are_left_out_aloud(tmp_path, caplog, targets):
+    (story,) = read(tmp_path, CLUTRR.format(*targets))
+    assert story.prompt == "Bo is Al's brother. Bo has a daughter called Cy. Therefore, Cy is Al's"
+    assert (story.id, story.answer, story.hops, story.candidates) == ("a", "niece", 2, FAMILY_ANSWERS)
+    assert story.details == {"facts": [["0", "1", "brother"], ["1", "2", "daughter"]], "query": ["0", "2"]}
+    assert "left out 1 of 2 rows" in caplog.text and "(1 wife)" in caplog.text
+
+
+def test_a_task_is_divided_without_losing_a_story_or_testing_on_a_trained_prompt(tmp_path):
+    rows = [[f"P{n % 20}", "ab"[n % 2], n % 2, f"Q{n}"] for n in range(30)]
+    (path := tmp_path / "t.csv").write_text(delimited([[*HEADER, "counterfactual"], *rows]))
+    task = divided(path, None, 0.3)
+    assert len(task.train) + len(task.test) == 30 and [pair.id for pair in task.pairs] == [s.id for s in task.test]
+    trained = {story.prompt for story in task.train}
+    assert len(trained) == 6 and not trained & {story.prompt for story in task.test}
+    assert not divided(path, None, 0).train
+
+
+def test_a_split_column_or_a_training_file_says_what_to_train_on(tmp_path, caplog):
+    (path := tmp_path / "t.csv").write_text("prompt,answer,hops,split\nA,a,1,Train\nB,b,1,test\nC,b,1,test\n")
+    (more := tmp_path / "more.csv").write_text("prompt,answer,hops\nC,b,1\n")
+    task = divided(path, more, 0.5)
+    assert [[story.prompt for story in part] for part in (task.train, task.test)] == [["A", "C"], ["B", "C"]]
+    assert "1 test prompt(s) are also among the training stories" in caplog.text
+    path.write_text(path.read_text() + "D,a,1,dev\n")
+    with pytest.raises(HopdepthError, match="story-4: `split` must be train or test, not 'dev'"):
+        divided(path, None, 0.5)
+
+
+def test_a_corpus_is_the_same_from_a_raw_file_and_from_the_hubs_layout(tmp_path):
+    (tmp_path / "wiki.raw").write_bytes(b" \r\n = Title = \r\n \r\n Text . \r\n")
+    pd.DataFrame({"text": ["", " = Title = \n", "", " Text . \n"]}).to_parquet(tmp_path / "wiki.parquet")
+    assert read_corpus(tmp_path / "wiki.raw") == read_corpus(tmp_path / "wiki.parquet") == " = Title = \n\n\n Text . \n"

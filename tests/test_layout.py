@@ -1,0 +1,68 @@
+"""The rules that keep the package's shape."""
+
+import ast
+import re
+import sys
+import tomllib
+
+from running import ROOT, run
+
+from hopdepth.settings.files import read_yaml
+
+PACKAGE = ROOT / "src/hopdepth"
+# Each may import those before it.
+ORDER = [
+    *("errors", "runtime", "settings", "tables", "tasks", "stories", "engine", "loading", "models", "finetuning"),
+    *("patching", "analyses", "lens", "perplexity", "plots", "depth", "paper", "study", "report", "cli"),
+]
+
+
+def test_imports_run_one_way():
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+        allowed = ORDER[: ORDER.index(path.relative_to(PACKAGE).parts[0].removesuffix(".py")) + 1]
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("hopdepth"):
+                assert f"{node.module}.{node.names[0].name}".split(".")[1] in allowed, (path, node.module)
+
+
+def test_no_folder_holds_too_many_modules():
+    assert len(list(PACKAGE.glob("*.py"))) <= 10
+    for folder in {path.parent for top in ("src", "tests", "workflow") for path in (ROOT / top).rglob("*.py")}:
+        assert len(list(folder.glob("*.py"))) <= 15, folder
+
+
+def test_the_map_of_the_code_is_complete():
+    rows = dict(re.findall(r"^\| `([\w/]+)/` \|(.*)", (ROOT / "docs/development.md").read_text(), re.MULTILINE))
+    for path in PACKAGE.glob("*/**/[!_]*.py"):
+        assert f"`{path.stem}`" in rows[path.parent.relative_to(PACKAGE).as_posix()], path
+
+
+def test_planning_stories_statistics_and_plots_import_no_torch(tmp_path):
+    code = """if True:
+        import importlib, pkgutil, sys, hopdepth.plots.kinds, hopdepth.stories, hopdepth.depth, hopdepth.report.page
+        from hopdepth.study.estimate import Study, job_counts
+        job_counts(Study({}))
+        for module in pkgutil.iter_modules(hopdepth.plots.kinds.__path__):
+            importlib.import_module(f"hopdepth.plots.kinds.{module.name}")
+        print("torch" in sys.modules)"""
+    assert run(tmp_path, sys.executable, "-c", code).stdout.strip().endswith("False")
+
+
+def test_the_conda_environments_and_constraints_have_the_packages_exact_pins():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    pins = {re.sub(r"\[.*\]", "", pin) for pin in listed}
+    assert pins <= set((ROOT / "constraints.txt").read_text().lower().replace("_", "-").splitlines())
+    for path in (ROOT / "envs").glob("*.yaml"):
+        environment = read_yaml(path)
+        *conda, pip = environment["dependencies"]
+        assert environment["channels"] == ["conda-forge"] and set(pip["pip"]) <= pins
+        assert all(re.fullmatch(r"\w+=\d+(\.\d+){2}", package) for package in conda)
+
+
+def test_every_script_imports_job_before_any_package():
+    """Or, in a conda environment, a library sees a host's package on import and misses it later."""
+    for path in (ROOT / "workflow/scripts").glob("*.py"):
+        if path.stem in ("job", "bootstrap"):
+            continue
+        imported = re.findall(r"^(?:from|import) (\w+)", path.read_text(), re.MULTILINE)
+        assert next(name for name in imported if name not in sys.stdlib_module_names) == "job", path

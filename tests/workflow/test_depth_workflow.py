@@ -1,0 +1,62 @@
+"""Seeds, epochs, controls and skipping together, through the workflow."""
+
+import byhand
+import numpy as np
+import pandas as pd
+import pytest
+from running import ROOT, hopdepth, job_counts
+
+from hopdepth.models import load_model
+from hopdepth.settings.files import read_overrides
+from hopdepth.stories import read_stories
+from hopdepth.study import estimate, questions
+from hopdepth.study.plan import Study
+from hopdepth.tables import read_table
+
+CONFIG = """
+finetune:
+  {regimes: [lora], train_on: [matched, binding], seeds: [0, 1], epochs: 2, analyse_epochs: [1], learning_rate: 0.01}
+patching: {kinds: [binding], hops: [2, 3]}
+depth: {controls: [], hops: [2, 3], per_hop: 12, skipping: true}
+perplexity: {models: []}
+"""
+
+
+def study_in(folder):
+    (folder / "config.yaml").write_text(CONFIG)
+    return Study(read_overrides([ROOT / "config/smoke.yaml", folder / "config.yaml"]))
+
+
+def test_each_finetune_is_measured_on_its_own_task_and_the_plan_is_what_snakemake_schedules(tmp_path):
+    study = study_in(tmp_path)
+    rows = pd.DataFrame(source.labels for source in questions.depth_sources(study))
+    assert rows.groupby("regime").control.agg(set).to_dict() == {
+        "pretrained": {"paper", "matched", "binding", "binding pairs"},
+        "LoRA 2\N{EN DASH}3 on matched": {"paper", "matched"},
+        "LoRA 2\N{EN DASH}3 on binding": {"binding", "binding pairs"},
+    }
+    jobs = job_counts(hopdepth(tmp_path, "run", "-n", "--preset", "smoke").stdout)
+    assert jobs == estimate.job_counts(study) and jobs["finetune"] == 4
+
+
+@pytest.mark.slow
+def test_seeds_epochs_controls_and_skipping_reach_the_report(tmp_path, monkeypatch):
+    study_in(tmp_path)
+    hopdepth(tmp_path, "run", "--preset", "smoke")
+    monkeypatch.chdir(tmp_path)
+    verdicts = pd.read_csv("results/tables/verdicts.csv")
+    assert set(verdicts.measure) == {"answer", "plausibility", "skipping", "leaves", "arrives", "span"}
+    assert set(verdicts.seeds[verdicts.regime != "pretrained"]) == {2} and verdicts.seed_sd.max() > 0
+    by_epoch = pd.read_csv("results/figures/depth_by_epoch.csv")
+    assert set(zip(by_epoch.seed, by_epoch.epoch, strict=True)) == {(s, e) for s in (0, 1) for e in (0, 1, 2)}
+
+    variant, stories = "gpt2@stand-in+lora+binding-chains-letters-train2to3+seed1+epoch", "binding-chains-letters-test"
+    story, losses = read_stories(f"results/stories/{stories}.jsonl")[0], []
+    for name, folder in (("1of2", "2/epoch-1"), ("2", "2")):
+        model = load_model(f"results/finetunes/{variant}{folder}")
+        lens = read_table(f"results/lens/{variant}{name}/{stories}.parquet").query("layer == 12")
+        losses.append(
+            -byhand.final_logits(model, story.prompt).log_softmax(-1)[byhand.first_token(model, story.answer)]
+        )
+        assert lens.answer_loss.iloc[0] == pytest.approx(float(losses[-1]), rel=1e-3)
+    assert not np.isclose(*losses)

@@ -1,0 +1,157 @@
+"""Which jobs each change schedules, from a finished smoke run."""
+
+import shutil
+
+import pytest
+import yaml
+from running import BIN, copy_checkout, figure_data, hopdepth, job_counts, run
+
+pytestmark = pytest.mark.slow
+
+ALWAYS = {"figures": 1, "report": 1}
+VERDICTS = {"verdicts": 1, "observations": 1}
+ANALYSES = {"lens": 7, "patching": 4, "examples": 3, "perplexity": 3}
+OF_FINETUNES = {"lens": 4, "patching": 2, "examples": 2, "perplexity": 2}
+
+
+@pytest.fixture
+def moved(smoke, tmp_path):
+    return shutil.copytree(smoke, tmp_path / "moved", symlinks=True)
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    return copy_checkout(tmp_path / "checkout")
+
+
+def scheduled(folder, checkout, config=None):
+    (folder / "change.yaml").write_text(yaml.safe_dump(config or {"seed": 0}))
+    files = [checkout / "config/smoke.yaml", "change.yaml"]
+    return job_counts(run(folder, BIN / "snakemake", "-n", "-s", checkout / "Snakefile", "--configfile", *files).stdout)
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+@pytest.mark.parametrize(
+    ("config", "jobs"),
+    [
+        (
+            {"models": ["gpt2", "phi-2"]},
+            {"stand_in": 1, **dict.fromkeys(ANALYSES, 1), "figure": 13, "table1": 1, "table2": 1, **VERDICTS},
+        ),
+        ({"plots": {"dpi": 150}}, {"figure": 27}),
+        ({"plots": {"formats": ["png", "svg"]}}, {"figure": 27}),
+        ({"patching": {"pairs": 4}}, {"patching": 4, "figure": 11, **VERDICTS}),
+        (
+            {"patching": {"hops": [2, 3]}},
+            {"pairs": 1, "anonymise": 1, "patching": 4, "examples": 3, "figure": 17, **VERDICTS},
+        ),
+        ({"depth": {"margin": 0.02}}, {"figure": 5, **VERDICTS}),
+        ({"perplexity": {"stride": 64}}, {"perplexity": 3, "table2": 1, "observations": 1}),
+        (
+            {"stories": {"long_hops": [12]}},
+            {"stories": 1, "anonymise": 1, "lens": 3, "audit": 1, "audit_table": 1, "figure": 3, "observations": 1},
+        ),
+        (
+            {"finetune": {"lora_rank": 8}},
+            {
+                "finetune": 1,
+                "lens": 2,
+                "patching": 1,
+                "examples": 1,
+                "perplexity": 1,
+                "figure": 17,
+                "table2": 1,
+                **VERDICTS,
+            },
+        ),
+        ({"finetune": {"learning_rate": 1e-3}}, {"finetune": 2, **OF_FINETUNES, "figure": 17, "table2": 1, **VERDICTS}),
+    ],
+    ids=str,
+)
+def test_a_changed_setting(moved, checkout, config, jobs):
+    assert scheduled(moved, checkout, config) == jobs | ALWAYS
+
+
+@pytest.mark.parametrize(
+    ("path", "jobs"),
+    [
+        ("src/hopdepth/plots/kinds/residual.py", {"figure": 2}),
+        ("src/hopdepth/plots/style.py", {"figure": 27}),
+        ("src/hopdepth/patching/curves.py", {"patching": 4, "figure": 11, **VERDICTS}),
+        ("src/hopdepth/analyses/passes/attention.py", {"examples": 3, "figure": 6}),
+        ("src/hopdepth/analyses/perplexity.py", {"perplexity": 3, "table2": 1, "figure": 5, **VERDICTS}),
+        ("src/hopdepth/engine/pack.py", {**ANALYSES, "figure": 25, "table2": 1, **VERDICTS}),
+        ("src/hopdepth/depth/slope.py", {"figure": 5, "table1": 1, "table2": 1, "audit_table": 1, **VERDICTS}),
+        ("src/hopdepth/report/page.html", {}),
+        ("src/hopdepth/data/sample.txt", {"corpus": 1, "perplexity": 3, "table2": 1, "observations": 1}),
+    ],
+)
+def test_changed_code_or_data(moved, checkout, path, jobs):
+    (checkout / path).write_text((checkout / path).read_text() + "\nCHANGED = 1\n")
+    assert scheduled(moved, checkout) == jobs | ALWAYS
+
+
+def test_a_new_seaborn_redraws_the_figures_and_nothing_else(moved, checkout):
+    edit(checkout / "envs/tables.yaml", "seaborn==", "seaborn==0")
+    assert scheduled(moved, checkout) == {"figure": 27} | ALWAYS
+
+
+def test_only_a_new_training_version_retrains(moved, checkout):
+    edit(checkout / "src/hopdepth/finetuning/trainer.py", "Shorten them", "Cut them")
+    assert scheduled(moved, checkout) == {}
+    edit(checkout / "src/hopdepth/finetuning/recipe.py", "TRAINING_VERSION = 1", "TRAINING_VERSION = 2")
+    assert scheduled(moved, checkout)["finetune"] == 2
+
+
+def test_a_move_a_reinstall_a_touch_a_comment_or_a_resource_setting_reruns_nothing(moved, checkout):
+    edit(
+        checkout / "src/hopdepth/analyses/passes/lens.py",
+        '"""The logit lens',
+        '# A comment.\n"""Reworded: the logit lens',
+    )
+    edit(checkout / "workflow/scripts/run_finetune.py", "with running()", "\n# A comment.\nwith  running()")
+    edit(checkout / "envs/models.yaml", "channels", "# A comment.\nchannels")
+    for path in (moved / "results/stories").iterdir():
+        path.touch()
+    assert scheduled(moved, checkout, {"compute": {"memory_mb": 64}, "cluster": {"threads": 8}}) == {}
+
+
+def test_a_users_corpus_and_model_are_judged_by_their_content(tmp_path, tiny_folder):
+    def plan(*options):
+        targets = ["results/corpus.json", "results/models/mine@local.json"]
+        return job_counts(hopdepth(tmp_path, "run", *targets, *options).stdout)
+
+    weights = shutil.copytree(tiny_folder(), tmp_path / "mine") / "model.safetensors"
+    (tmp_path / "text.txt").write_text("Some text.")
+    (tmp_path / "config.yaml").write_text("models: [mine]\nperplexity: {corpus: text.txt}\n")
+    assert plan() == {"corpus": 1, "fetch": 1}
+    weights.touch()
+    (tmp_path / "text.txt").touch()
+    assert plan("-n") == {}
+    weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    (tmp_path / "text.txt").write_text("Some next.")
+    assert plan("-n") == {"corpus": 1, "fetch": 1}
+
+
+def test_changing_a_setting_and_changing_it_back_trains_nothing(smoke, moved):
+    (output,) = (moved / "results/finetunes").glob("*lora*")
+    command = ["run", output.relative_to(moved), "--preset", "smoke"]
+    weights = (output / "adapter_model.safetensors").read_bytes()
+    assert "Loaded on" in hopdepth(moved, *command, "--config", "finetune={lora_rank: 4}").stdout
+    assert (output / "adapter_model.safetensors").read_bytes() != weights
+    back = hopdepth(moved, *command).stdout
+    assert "Already trained" in back and "Loaded on" not in back
+    assert (output / "adapter_model.safetensors").read_bytes() == weights
+    assert len(list((moved / "results/checkpoints" / output.name).iterdir())) == 2
+    assert figure_data(moved) == figure_data(smoke)
+
+
+def test_results_without_their_records_are_not_taken_for_current(moved):
+    shutil.rmtree(moved / ".snakemake")
+    done = hopdepth(moved, "run", "-n", "--preset", "smoke", check=False)
+    assert done.returncode and "--forceall" in done.stdout
+    assert job_counts(hopdepth(moved, "run", "-n", "--forceall", "--preset", "smoke").stdout)["lens"] == 7

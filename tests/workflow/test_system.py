@@ -1,0 +1,163 @@
+"""Whole runs under conda, SLURM, kill -9 and an installed wheel."""
+
+import random
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from running import BIN, copy_checkout, figure_data, hopdepth, job_counts, run
+
+from hopdepth.tables import read_provenance
+
+pytestmark = pytest.mark.slow
+LORA = "results/finetunes/gpt2@stand-in+lora+family-clutrr-anonymous-train2to3+seed0+epoch1"
+
+
+def require(program, advice):
+    if not shutil.which(program):
+        pytest.fail(f"This test needs `{program}` on the PATH: {advice}", pytrace=False)
+
+
+def start(folder, *arguments):
+    with (folder / "output.log").open("a") as log:
+        return subprocess.Popen([BIN / "hopdepth", *arguments], cwd=folder, stdout=log, stderr=log)
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 900
+    while not (found := condition()):
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def kill(process, *, with_children=True):
+    process.send_signal(signal.SIGSTOP)
+    children = psutil.Process(process.pid).children(recursive=True) if with_children else []
+    for victim in [process, *children]:
+        with suppress(psutil.NoSuchProcess):
+            victim.kill()
+    process.wait()
+
+
+def assert_same_results(folder, smoke):
+    """Other thread counts round differently."""
+    assert figure_data(folder).keys() == figure_data(smoke).keys()
+    ours, theirs = (pd.read_csv(place / "results/tables/table2.csv") for place in (folder, smoke))
+    columns = ["answer_perplexity", "text_perplexity"]
+    np.testing.assert_allclose(ours[columns], theirs[columns], rtol=1e-3)
+
+
+def test_after_kill_9_at_any_moment_the_same_command_gives_the_same_bytes(smoke, tmp_path):
+    (tmp_path / "config.yaml").write_text("compute: {checkpoint_seconds: 0}")
+    command, partial, rng = (
+        ["run", "results/tables/table2.csv", "--preset", "smoke"],
+        tmp_path / "results/partial",
+        random.Random(0),
+    )
+    for moment in ("finetune/*/*/checkpoint-*/complete", "perplexity/*/*/chunk-0"):
+        process = start(tmp_path, *command)
+        wait_for(lambda pattern=moment: any(partial.glob(pattern)), process)
+        kill(process)
+    for with_children in (True, False, True, False):
+        process = start(tmp_path, *command)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(rng.uniform(2, 7))
+        if process.poll() is None:
+            kill(process, with_children=with_children)
+    output = hopdepth(tmp_path, *command).stdout + (tmp_path / "output.log").read_text()
+    for sign in ("unlocking it", "Resuming from checkpoint-", "is kept from an earlier run"):
+        assert sign in output
+    assert figure_data(tmp_path) and figure_data(tmp_path).items() <= figure_data(smoke).items()
+    assert not list((tmp_path / "results").rglob("*.partial"))
+
+
+def test_a_live_runs_lock_is_respected(tmp_path):
+    process = start(tmp_path, "run", "--preset", "smoke")
+    try:
+        wait_for(lambda: any((tmp_path / ".snakemake/locks").glob("*.output.lock")), process)
+        second = hopdepth(tmp_path, "run", "--preset", "smoke", check=False)
+        assert second.returncode and f"Process {process.pid} on" in second.stdout and process.poll() is None
+    finally:
+        kill(process)
+
+
+def test_the_between_workflow_cache_is_opt_in_and_serves_each_finetune_its_own(tmp_path):
+    def finetune(folder, *options):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        targets = [LORA, LORA.replace("lora", "full"), LORA.replace("finetunes", "perplexity") + ".parquet"]
+        arguments = ["run", *targets, "--preset", "smoke", *options]
+        output = hopdepth(tmp_path / folder, *arguments, SNAKEMAKE_OUTPUT_CACHE=str(tmp_path / "cache")).stdout
+        assert (tmp_path / folder / targets[1] / "model.safetensors").exists()
+        return output.count("[finetune"), (tmp_path / folder / LORA / "adapter_model.safetensors").read_bytes()
+
+    (tmp_path / "cache").mkdir()
+    trained, weights = finetune("first", "--cache")
+    assert trained and finetune("second", "--cache") == (0, weights)
+    assert finetune("third")[0]
+    assert finetune("second", "--cache", "--config", "finetune={lora_rank: 4}")[1] != weights
+    assert (tmp_path / "first" / LORA / "adapter_model.safetensors").read_bytes() == weights
+
+
+def test_an_installed_wheel_does_the_same_job_in_any_folder(installed, smoke, tmp_path):
+    folder = tmp_path / "a folder"
+    folder.mkdir()
+    command = ["run", "results/figures/fig02_family_probability.csv", "--preset", "smoke"]
+    run(folder, installed, *command)
+    assert figure_data(folder) and figure_data(folder).items() <= figure_data(smoke).items()
+    assert job_counts(hopdepth(folder, *command).stdout) == {}
+
+
+@pytest.mark.system
+def test_the_smoke_preset_runs_in_the_conda_environments(smoke, tmp_path):
+    require("conda", "install Miniforge, or `micromamba create -p DIR -c conda-forge conda` and add DIR/bin")
+    checkout = copy_checkout(tmp_path / "checkout")
+    script = checkout / "workflow/scripts/job.py"
+    # Every job reports where its heavy modules came from, and whether it could borrow one from the host.
+    script.write_text(
+        script.read_text()
+        + """
+import atexit, importlib.util
+@atexit.register
+def _report():
+    loaded = [sys.modules[n].__file__ for n in ("torch", "transformers", "pandas", "seaborn") if n in sys.modules]
+    with open("origins.txt", "a") as out:
+        print(*loaded, sys.executable, *["borrowed"] * bool(importlib.util.find_spec("pytest")), sep="\\n", file=out)
+"""
+    )
+    run(checkout, BIN / "snakemake", "figures", "--cores", "all", "--sdm", "conda", "--configfile", "config/smoke.yaml")
+    origins = set((checkout / "origins.txt").read_text().splitlines())
+    assert any("torch" in origin for origin in origins) and any("seaborn" in origin for origin in origins)
+    assert all(origin.startswith(str(checkout / ".snakemake/conda")) for origin in origins)
+    assert_same_results(checkout, smoke)
+    assert read_provenance(checkout / LORA / "training.parquet")["packages"]["trl"] == "1.20.0"
+
+
+@pytest.mark.system
+def test_the_smoke_preset_runs_through_slurm_with_a_job_cancelled(installed, smoke, tmp_path):
+    require("sbatch", "run `make test-all` where SLURM takes jobs and its nodes see pytest's temporary folder")
+    with (tmp_path / "output.log").open("w") as log:
+        command = [installed, "run", "--preset", "smoke", "--profile", "slurm"]
+        process = subprocess.Popen(command, cwd=tmp_path, stdout=log, stderr=log)
+
+    def our_running_finetune():
+        time.sleep(0.5)
+        jobs = run(tmp_path, "squeue", "--me", "-h", "-t", "RUNNING", "-o", "%i|%Z|%k").stdout.splitlines()
+        return next((job.split("|")[0] for job in jobs if f"|{tmp_path}|rule_finetune" in job), None)
+
+    try:
+        run(tmp_path, "scancel", wait_for(our_running_finetune, process))
+        status = process.wait(2400)
+    finally:
+        process.terminate()
+    output = (tmp_path / "output.log").read_text()
+    assert status == 0, output[-6000:]
+    assert "CANCELLED" in output and "Trying to restart job" in output
+    assert "localrule stories" in output and "localrule corpus" in output
+    assert_same_results(tmp_path, smoke)

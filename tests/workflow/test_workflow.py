@@ -1,0 +1,144 @@
+"""The smoke preset's outputs, checked against the library and by hand."""
+
+import json
+import math
+import re
+import shutil
+
+import byhand
+import numpy as np
+import pandas as pd
+import pytest
+from running import BIN, ROOT, hopdepth, job_counts, run
+from torch.nn.functional import cross_entropy
+
+from hopdepth.models import load_model
+from hopdepth.perplexity import text_perplexity
+from hopdepth.settings.files import read_yaml
+from hopdepth.stories import read_stories
+from hopdepth.study import estimate
+from hopdepth.study.outputs import Outputs
+from hopdepth.study.plan import Study
+from hopdepth.tables import read_provenance, read_table
+
+STUDY = Study(read_yaml(ROOT / "config" / "smoke.yaml"))
+BASE = "gpt2@stand-in+pretrained"
+FINETUNED = "gpt2@stand-in+{}+family-clutrr-anonymous-train2to3+seed0+epoch1"
+
+
+def test_every_figure_is_there_beside_its_data(smoke):
+    expected = {f"{name}.{ending}" for name in Outputs(STUDY).figures for ending in ("png", "csv")}
+    assert {path.name for path in (smoke / "results/figures").iterdir()} == expected
+    assert not list((smoke / "results/partial").rglob("*.parquet"))
+
+
+def test_a_second_run_has_nothing_to_do(smoke):
+    assert job_counts(hopdepth(smoke, "run", "--preset", "smoke").stdout) == {}
+
+
+@pytest.mark.parametrize(("regime", "naming"), [("pretrained", "named"), ("lora", "anonymous"), ("full", "anonymous")])
+def test_table_2_equals_plain_forward_passes_of_the_saved_models(smoke, monkeypatch, regime, naming):
+    monkeypatch.chdir(smoke)
+    folder = "models/gpt2@stand-in" if regime == "pretrained" else f"finetunes/{FINETUNED.format(regime)}"
+    model, stories = load_model(f"results/{folder}"), read_stories(f"results/stories/family-clutrr-{naming}-test.jsonl")
+    losses = [
+        -byhand.final_logits(model, s.prompt).log_softmax(-1)[byhand.first_token(model, s.answer)] for s in stories
+    ]
+    text = json.loads((smoke / "results/corpus.json").read_text())["text"]
+    row = pd.read_csv("results/tables/table2.csv").set_index("regime").loc[regime]
+    assert row.answer_perplexity == pytest.approx(math.exp(sum(losses) / len(losses)), rel=1e-4)
+    assert row.text_perplexity == pytest.approx(text_perplexity(model, text, window=256, stride=128), rel=1e-4)
+    assert row.model == "gpt2" and row.corpus.startswith("sample") and pd.isna(row.max_hops) == (regime == "pretrained")
+
+
+@pytest.mark.parametrize("stops", [True, False])
+@pytest.mark.slow
+def test_a_model_above_the_limit_on_the_first_tenth_is_scored_on_that_alone(smoke, tmp_path, stops):
+    folder, target = shutil.copytree(smoke, tmp_path / "copy", symlinks=True), f"results/perplexity/{BASE}.parquet"
+    model = load_model(folder / "results/models/gpt2@stand-in")
+    ids = byhand.ids(model, json.loads((folder / "results/corpus.json").read_text())["text"])[0]
+    tenth, losses = len(ids) // 10, []
+    for start in range(0, tenth, 128):
+        piece = ids[start : start + 256]
+        each = cross_entropy(model.network(piece[None]).logits[0, :-1], piece[1:], reduction="none")
+        losses += each[127 if start else 0 :].tolist()
+    of_tenth, (whole,) = math.exp(np.mean(losses[: tenth - 1])), read_table(folder / target).to_dict("records")
+
+    limit = of_tenth * (0.999 if stops else 1.001)
+    hopdepth(folder, "run", target, "--preset", "smoke", "--config", f"perplexity={{stop_above: {limit}}}")
+    short = {"text_perplexity": of_tenth, "text_tokens": tenth, "corpus": f"{whole['corpus']}, first tenth"}
+    expected = whole | short if stops else whole
+    expected["text_perplexity"] = pytest.approx(expected["text_perplexity"], rel=1e-5)
+    assert read_table(folder / target).to_dict("records") == [expected]
+
+
+def test_figure_data_are_the_means_of_the_result_tables(smoke):
+    lens = read_table(smoke / f"results/lens/{BASE}/family-clutrr-named-test.parquet")
+    drawn = pd.read_csv(smoke / "results/figures/fig02_family_probability.csv")
+    np.testing.assert_allclose(drawn["mean"], lens.groupby("layer").p_family.mean(), rtol=1e-6)
+
+    curves = read_table(smoke / f"results/patching/{BASE}/family-clutrr-named-siblings.parquet")
+    by_link = curves[curves.source == "original"].groupby(["site", "layer", "link"]).recovery.mean()
+    drawn = pd.read_csv(smoke / "results/figures/fig04_recovery_by_hops.csv").set_index(["site", "layer"])["mean"]
+    assert len(drawn) == 26
+    np.testing.assert_allclose(drawn, by_link.groupby(["site", "layer"]).mean()[drawn.index], atol=1e-6)
+
+
+def test_tables_and_checkpoints_say_what_made_them(smoke):
+    record = read_provenance(smoke / f"results/lens/{FINETUNED.format('lora')}/family-clutrr-anonymous-test.parquet")
+    assert (record["format_version"], record["rule"], record["settings"]) == (1, "lens", {"dtype": "float32"})
+    assert record["model"]["revision"] and record["packages"]["torch"].startswith("2.13")
+    (kept,) = (smoke / "results/checkpoints" / FINETUNED.format("lora")).glob("*/hopdepth.json")
+    checkpoint = json.loads(kept.read_text())
+    assert checkpoint["format_version"] == 1 and checkpoint["settings"]["recipe"]["lora_rank"] == 16
+    assert checkpoint["weights"] == record["inputs"]["finetune"]
+
+
+def test_the_report_is_one_offline_page(smoke):
+    page = (smoke / "results/report.html").read_text()
+    assert page.count('src="data:image/png') == len(Outputs(STUDY).figures)
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    for text in ("Table 2", "answer_perplexity", "stand-in-", "transformers", "per_hop: 6", "95% band"):
+        assert text in page
+
+
+@pytest.mark.slow
+def test_snakemakes_own_report_works(smoke, tmp_path):
+    hopdepth(smoke, "run", "--preset", "smoke", "--report", tmp_path / "report.html")
+    assert "fig02_family_probability" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["config", "paper"])
+@pytest.mark.slow
+def test_the_estimate_counts_the_jobs_that_snakemake_plans(tmp_path, name):
+    path = ROOT / "config" / f"{name}.yaml"
+    planned = run(tmp_path, BIN / "snakemake", "figures", "-n", "-s", ROOT / "Snakefile", "--configfile", path)
+    assert job_counts(planned.stdout) == estimate.job_counts(Study(read_yaml(path)))
+
+
+def test_a_bad_config_is_refused_before_any_work(tmp_path):
+    (tmp_path / "config.yaml").write_text("stories: {hops: [1]}\nsead: 1\n")
+    done = hopdepth(tmp_path, "run", check=False)
+    assert done.returncode and "stories.hops is [1]" in done.stdout and "Did you mean 'seed'" in done.stdout
+    assert "Traceback" not in done.stdout and not (tmp_path / "results").exists()
+
+
+def test_the_verdicts_slope_is_that_of_depths_read_off_the_lens_by_hand(smoke):
+    lens = read_table(smoke / f"results/lens/{BASE}/family-clutrr-named-test.parquet")
+    depths = {}
+    for (name, hops), story in lens.groupby(["story_id", "hops"]):
+        right = story.constrained_correct.tolist()
+        depths[name] = (hops, next(layer for layer in range(14) if all(right[layer:])))
+    sound = read_table(smoke / "results/audit/family-clutrr-named-test.parquet").query("label == 'entailed'").id
+    rows = pd.read_csv(smoke / "results/tables/verdicts.csv").set_index(["regime", "measure", "term", "control"])
+    for control, names in (("paper", depths), ("entailed", sound)):
+        (row,) = rows.loc[[("pretrained", "answer", "hops", control)]].itertuples()
+        hops, depth = np.transpose([depths[name] for name in names])
+        assert row.slope == pytest.approx(np.polyfit(hops, depth, 1)[0], abs=1e-6)
+        assert (row.n, row.never_crossed, row.verdict) == (len(names), sum(depth == 13), "task not solved")
+
+
+def test_the_report_opens_with_the_answer(smoke):
+    page = (smoke / "results/report.html").read_text()
+    places = [page.index(text) for text in ("depth_answer", "Pretrained, gpt2 does not solve", "seven obs", "Table 2")]
+    assert places == sorted(places) and "not run with these models" in page

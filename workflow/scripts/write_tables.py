@@ -1,0 +1,22 @@
+from job import running
+
+import pandas as pd
+
+from hopdepth.paper.observations import Observed, observation_tables
+from hopdepth.paper.tables import Cell, table1, table2
+from hopdepth.tables import read_table, write_csv
+from hopdepth.tasks.audit import by_hops
+
+with running() as job:
+    tables: tuple[pd.DataFrame, ...]
+    if job.rule == "table1":
+        tables = (table1(job.settings["catalogue"], list(job.input)),)
+    elif job.rule == "table2":
+        tables = table2(job.plan(list[Cell], "rows"))
+    elif job.rule == "audit_table":
+        tables = (by_hops(pd.concat(map(read_table, job.input), ignore_index=True)),)
+    else:
+        plans, verdicts = job.plan(list[Observed], "plans"), read_table(job.input.verdicts)
+        tables = observation_tables(plans, verdicts, seed=job.settings["seed"], plausible=job.settings["plausible"])
+    for path, table in zip(job.output, tables, strict=True):
+        write_csv(path, table)
