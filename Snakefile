@@ -26,4 +26,9 @@ rule figures:
         rules.report.output,
 
 
+onsuccess:
+    if any(job.rule.name == "report" for job in workflow.dag.jobs):
+        print(closing_words(), flush=True)
+
+
 remake_doubtful_outputs()

@@ -12,15 +12,17 @@ from timing import serve, timed
 from transformers import PrinterCallback, TrainerCallback
 
 from hopdepth.engine.model import Model
-from hopdepth.engine.tokens import answer_tokens, encode_prompts
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.lens import logit_lens
 from hopdepth.loading.catalogue import hub_reference
 from hopdepth.loading.tiny import save_tiny_model
 from hopdepth.models import load_model
 from hopdepth.patching import fast, patch
+from hopdepth.patching.alignment import align
 from hopdepth.patching.cells import Cells
 from hopdepth.patching.flips import find_flips
+from hopdepth.prompts.answers import Candidates
+from hopdepth.prompts.tokens import encode_prompts
 from hopdepth.stories import generate_stories
 from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story
 from hopdepth.tasks.family.pairs import generate_pairs
@@ -34,15 +36,15 @@ def pick_pair(task: Task) -> Task:
     """The first anonymised 5-hop sibling pair that flips at its middle link."""
     model = load_model(task["model"])
     pairs = [anonymise_pair(pair, seed=0) for pair in generate_pairs("siblings", [5], 300, seed=0) if pair.link == 3]
-    (found,) = find_flips(model, pairs, 1)[5, 3].flipped
+    ((pair, found),) = find_flips(model, pairs, 1)[5, 3].flipped
     return {
         "hub_id": hub_reference(task["model"])[0],
         "device": str(model.device),
-        "source": found.pair.original,
-        "target": found.pair.counterfactual,
-        "source_ids": found.original,
-        "target_ids": found.counterfactual,
-        "replaced": found.replaced,
+        "source": pair.original,
+        "target": pair.counterfactual,
+        "source_ids": found.prompts[0],
+        "target_ids": found.prompts[1],
+        "replaced": found.alignment.first,
     }
 
 
@@ -95,7 +97,7 @@ def lens(task: Task) -> Task:
 def lens_per_story(task: Task) -> Task:
     """One transformers call a story. The head runs once, on the final token's states."""
     model, stories = load_model(task["model"]), generate_stories(range(2, 11), task["per_hop"], seed=0)
-    family = list(answer_tokens(model, FAMILY_ANSWERS).values())
+    family = [tokens[0] for tokens in Candidates(model, FAMILY_ANSWERS).tokens.values()]
 
     def one(prompt: str) -> list[float]:
         ids = model.tokenizer(prompt, return_tensors="pt").input_ids.to(model.device)
@@ -178,9 +180,8 @@ def deep_grid(task: Task) -> Task:
         model = load_model(folder)
     (pair,) = [anonymise_pair(pair, seed=0) for pair in generate_pairs("siblings", [15], 1, seed=0) if pair.link == 8]
     prompts = encode_prompts(model, [pair.original, pair.counterfactual])
-    replaced = np.flatnonzero(np.not_equal(prompts[0], prompts[1]))
     layer, position = np.indices((49, len(prompts[0]))).reshape(2, -1)
-    seconds, _ = timed(lambda: fast.logit_diffs(model, Cells(prompts, replaced, 0 * layer, layer, position)))
+    seconds, _ = timed(lambda: fast.logit_diffs(model, Cells(prompts, [align(*prompts)], 0 * layer, layer, position)))
     return {"seconds": seconds, "cells": len(layer)}
 
 

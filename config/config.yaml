@@ -3,7 +3,18 @@
 seed: 0
 models: [gpt2]
 stand_ins: false
-task: {file: null, train_file: null, train_share: 0.5, candidates: null}
+task:
+  file: null
+  train_file: null
+  train_share: 0.5
+  candidates: null
+  columns: {}
+  levels: null
+  covariates: []
+  chat: false
+  prefix: ''
+  answer_space: null
+  whole_answers: false
 stories:
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   long_hops: [11, 12, 13, 14, 15]
@@ -34,12 +45,23 @@ patching:
   candidates: 60
   engine: fast
 depth:
-  controls: [matched, entailed]
+  controls: [entailed]
   hops: [2, 3, 4, 5]
   per_hop: 21
   skipping: false
   plausible: 0.5
   margin: 0.01
+pointer:
+  hops: [2, 3, 4, 5]
+  per_hop: 200
+scratch:
+  train: null
+  seeds: [0]
+  layers: 6
+  width: 64
+  steps: 3000
+  contexts: 32
+  learning_rate: 0.002
 perplexity: {models: all, corpus: sample, window: null, stride: null, stop_above: null}
 plots:
   formats: [png, pdf]

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,13 +14,15 @@ from hopdepth.analyses.registry import measure_settings
 from hopdepth.depth.samples import Sample, Source, samples
 from hopdepth.depth.verdicts import NOT_SOLVED, fit_all, verdict_table
 from hopdepth.errors import HopdepthError
-from hopdepth.paper.observations import OBSERVATIONS, Check, Evidence, tables_of
-from hopdepth.paper.tables import table2
+from hopdepth.paper.evidence import Check, Evidence
+from hopdepth.paper.observations import OBSERVATIONS, tables_of
+from hopdepth.paper.tables import named, table2
 from hopdepth.plots.data import Part, Spec
 from hopdepth.plots.render import save
 from hopdepth.plots.style import theme
 from hopdepth.study.outputs import Outputs
 from hopdepth.study.plan import Study
+from hopdepth.study.sets import GeneratedSets
 from hopdepth.tables import read_table, write_csv, write_table
 
 _MAY_BE_EMPTY = ("direction", "seed_slopes", "links_without_flip")
@@ -56,7 +59,7 @@ class Merged:
                 whole, parts = table2([replace(row, text=None)])
             overall.append(whole.drop(columns=whole.filter(regex="^paper_|^note$").columns))
             by_hops.append(parts)
-        return _joined(overall), _joined(by_hops)
+        return named(_joined(overall)), named(_joined(by_hops))
 
     def depths_and_verdicts(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Every slope is fitted again, so that the correction counts the old comparisons and the new together."""
@@ -77,7 +80,7 @@ class Merged:
             own = [name for name in depths if name in _IN_EVERY_SAMPLE or depths[name].notna().any()]
             yield Sample(labels, depths[own], row.accuracy, row.majority_guess, row.verdict != NOT_SOLVED, source.fits)
 
-    def observations(self, verdicts: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def observations(self, verdicts: pd.DataFrame, depths: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         found: dict[str, list[list[Check]]] = {}
         for plan in self.outputs.observed:
             name, fresh = plan.model, self.has(*plan.files)
@@ -85,9 +88,9 @@ class Merged:
             if not fresh and kept.empty:
                 print(f"No observation is checked on {name}: that takes all of its results in one folder.")
                 continue
-            model = Evidence(
-                plan, verdicts[verdicts.model == name], self.study.config.seed, self.study.config.depth.plausible
-            )
+            settings: dict[str, Any] = self.study.config.values("seed", "depth.plausible", "depth.margin")
+            model = Evidence(plan, verdicts[verdicts.model == name], depths[depths.model == name], **settings)
+            model.stories = [story for one in self._test_sets for story in one]
             if not fresh and model.has("lens") and any(self.has(*plan.regimes[one].files) for one in ("lora", "full")):
                 raise HopdepthError(
                     f"The published observations rest on an earlier finetune of {name}. To replace it, finish "
@@ -96,15 +99,19 @@ class Merged:
             found[name] = []
             for number, observation in enumerate(OBSERVATIONS, start=1):
                 if fresh:
-                    checks = [*observation.on_verdicts(model), *observation.on_results(model)]
+                    checks = [*observation.on_depths(model), *observation.on_results(model)]
                 else:
                     rows = kept[kept.observation == number][list(Check.__annotations__)]
                     checks = [Check(*row) for row in rows.itertuples(index=False)]
-                    if checks:
-                        corrected = list(observation.on_verdicts(model))
-                        checks[: len(corrected)] = corrected
+                    checks = (list(observation.on_depths(model)) or checks) if checks else []
                 found[name].append(checks)
         return tables_of(found)
+
+    @cached_property
+    def _test_sets(self) -> list[list[Any]]:
+        """Generated afresh, since a folder with a part of the study may lack them."""
+        sets = GeneratedSets(self.study.config)
+        return [sets.generation(one).records() for one in sets.test_sets(finetuned=False, long=True)]
 
     def draw(self, spec: Spec, folder: Path, **depth_tables: pd.DataFrame) -> None:
         kind, name = importlib.import_module(f"hopdepth.plots.kinds.{spec.kind}"), spec.name

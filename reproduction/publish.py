@@ -16,6 +16,7 @@ from hopdepth.errors import HopdepthError
 from hopdepth.report.page import made_with
 from hopdepth.runtime.files import atomic, write_text
 from hopdepth.settings.files import read_overrides, read_yaml
+from hopdepth.settings.keys import Config
 from hopdepth.study.outputs import Outputs, files_of
 from hopdepth.study.plan import Study
 from hopdepth.tables import write_csv, write_table
@@ -97,7 +98,9 @@ def provenance(results: list[str]) -> Run:
 
 def earlier_runs(target: Path, study: Study, this_run: Run) -> list[Run]:
     """Those whose results this run does not all replace."""
-    config, ours = read_yaml(target / "config.yaml"), study.report_settings()
+    # Keys that were added since have their defaults.
+    config = Config.model_validate(read_yaml(target / "config.yaml")).model_dump()
+    ours = Config.model_validate(study.report_settings()).model_dump()
     if unlike := [key for key in ours if ours[key] != config.get(key)]:
         sys.exit(f"Nothing was added: {target / 'config.yaml'} has other settings for {', '.join(unlike)}.")
     runs: list[Run] = read_yaml(target / "provenance.yaml")["runs"]
@@ -111,7 +114,7 @@ def earlier_runs(target: Path, study: Study, this_run: Run) -> list[Run]:
 def write_all(merged: Merged, runs: list[Run], folder: Path) -> None:
     overall, by_hops = merged.perplexities()
     depths, verdicts = merged.depths_and_verdicts()
-    observations, checks = merged.observations(verdicts)
+    observations, checks = merged.observations(verdicts, depths)
     paper: Any = read_yaml(ROOT / "reproduction/paper.yaml")
     tables = {"table2": beside_paper(overall, paper), "answers_by_hops": by_hops, "verdicts": verdicts}
     for name, table in (tables | {"observations": observations, "observation_checks": checks}).items():

@@ -24,7 +24,7 @@ for analysis in analyses().values():
         resources:
             **resources_for(analysis.name),
         params:
-            settings=STUDY.config.values("compute.dtype", *analysis.settings),
+            settings=STUDY.analysis_settings(analysis),
             code=code_digest("run_analysis", "models", module_of(analysis.name)),
         script:
             "../workflow/scripts/run_analysis.py"

@@ -16,6 +16,7 @@ from hopdepth.finetuning import store
 from hopdepth.finetuning.recipe import TRAINING_VERSION
 from hopdepth.loading import manifests
 from hopdepth.loading.catalogue import catalogue
+from hopdepth.report.closing import closing_words
 from hopdepth.runtime import ledger, locks
 from hopdepth.runtime.fingerprints import code_digest
 from hopdepth.settings.files import read_overrides
@@ -30,7 +31,9 @@ from hopdepth.tasks import registry
 from hopdepth.tasks.records import records_digest
 
 # How users' files were read is said once, and not again by each job on a cluster.
-logging.getLogger("hopdepth").addHandler(logging.StreamHandler())
+NOTES = logging.StreamHandler()
+NOTES.setFormatter(logging.Formatter("hopdepth: %(message)s"))
+logging.getLogger("hopdepth").addHandler(NOTES)
 logging.getLogger("hopdepth").setLevel("INFO" if workflow.is_main_process else "ERROR")
 logging.getLogger("hopdepth").propagate = False
 

@@ -1,3 +1,27 @@
+rule conclusions:
+    input:
+        files_of(OUTPUTS.cases),
+    output:
+        conclusions="results/depth/conclusions.parquet",
+        comparisons="results/depth/comparisons.parquet",
+        means="results/depth/means.parquet",
+        story_depths="results/depth/story_depths.parquet",
+        conclusions_csv=report("results/tables/conclusions.csv", category="Tables"),
+        comparisons_csv=report("results/tables/comparisons.csv", category="Tables"),
+    log:
+        "results/logs/conclusions.log",
+    conda:
+        "../envs/tables.yaml"
+    resources:
+        mem_mb=light_memory,
+        runtime=lambda wildcards, attempt: (15 + len(OUTPUTS.cases) // 5) * attempt,
+    params:
+        settings={"seed": STUDY.config.seed, "cases": plain(OUTPUTS.cases)},
+        code=code_digest("write_depths", "tables", *registry.modules()),
+    script:
+        "../workflow/scripts/write_depths.py"
+
+
 rule verdicts:
     input:
         files_of(OUTPUTS.sources),
@@ -20,15 +44,16 @@ rule verdicts:
             "measures": measure_settings(STUDY.config),
             "sources": plain(OUTPUTS.sources),
         },
-        code=code_digest("write_verdicts", "tables", *MEASURE_CODE),
+        code=code_digest("write_depths", "tables", *MEASURE_CODE),
     script:
-        "../workflow/scripts/write_verdicts.py"
+        "../workflow/scripts/write_depths.py"
 
 
 rule observations:
     input:
         files_of(OUTPUTS.observed),
         verdicts=rules.verdicts.output.verdicts,
+        depths=rules.verdicts.output.depths,
     output:
         summary=report("results/tables/observations.csv", category="Tables"),
         checks=report("results/tables/observation_checks.csv", category="Tables"),
@@ -41,7 +66,7 @@ rule observations:
         runtime=light_runtime,
     params:
         settings={
-            **STUDY.config.values("seed", "depth.plausible"),
+            **STUDY.config.values("seed", "depth.plausible", "depth.margin"),
             "plans": plain(OUTPUTS.observed),
         },
         code=code_digest("write_tables", "tables", *MEASURE_CODE),

@@ -7,7 +7,7 @@ rule fetch:
     log:
         "results/logs/fetch/{model}.log",
     wildcard_constraints:
-        model=rf"(?!.*@stand-in\.){naming.MODEL}",
+        model=rf"(?!.*@(stand-in|untrained-seed\d+)\.){naming.MODEL}",
     priority: 3
     localrule: True
     conda:
@@ -42,7 +42,17 @@ rule stand_in:
         "../workflow/scripts/make_stand_in.py"
 
 
-# So that a prompt that is too long, or answers that begin alike, stop a run at its start.
+use rule stand_in as untrained with:
+    log:
+        "results/logs/untrained/{model}.log",
+    wildcard_constraints:
+        model=r"[^/+@]+@untrained-seed\d+",
+    params:
+        settings=lambda wildcards: STUDY.untrained_settings(wildcards.model),
+        code=code_digest("make_stand_in", "models", *registry.modules()),
+
+
+# So that a prompt that is too long, or an answer that cannot be scored, stops a run at its start.
 rule check_task:
     input:
         manifest="results/models/{model}.json",
@@ -57,7 +67,7 @@ rule check_task:
     conda:
         "../envs/models.yaml"
     params:
-        settings={},
+        settings=STUDY.prompting.changes,
         code=code_digest("check_task", "models"),
     script:
         "../workflow/scripts/check_task.py"

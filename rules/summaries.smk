@@ -95,12 +95,17 @@ rule report:
         previews=expand(rules.figure.output.preview, figure=FIGURES),
         tables=[
             *rules.observations.output,
+            rules.conclusions.output.conclusions_csv,
             rules.verdicts.output.verdicts_csv,
             *rules.table1.output,
             *rules.table2.output,
             *rules.audit_table.output,
         ],
-        verdicts=rules.verdicts.output.verdicts,
+        depth=[
+            rules.verdicts.output.verdicts,
+            rules.conclusions.output.conclusions,
+            rules.conclusions.output.comparisons,
+        ],
         results=OUTPUTS.results,
     output:
         "results/report.html",

@@ -12,7 +12,19 @@ from hopdepth.settings.files import read_yaml
 PACKAGE = ROOT / "src/hopdepth"
 # Each may import those before it.
 ORDER = [
-    *("errors", "runtime", "settings", "tables", "tasks", "stories", "engine", "loading", "models", "finetuning"),
+    *(
+        "errors",
+        "runtime",
+        "settings",
+        "tables",
+        "tasks",
+        "stories",
+        "prompts",
+        "engine",
+        "loading",
+        "models",
+        "finetuning",
+    ),
     *("patching", "analyses", "lens", "perplexity", "plots", "depth", "paper", "study", "report", "cli"),
 ]
 

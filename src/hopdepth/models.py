@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from hopdepth.engine.model import Model
-from hopdepth.engine.tokens import answer_tokens
 from hopdepth.loading.sources import locate
 from hopdepth.loading.weights import load_folder
+from hopdepth.loading.wrapping import wrap_model
+from hopdepth.prompts.answers import Candidates
 from hopdepth.runtime.files import PathLike
 
-__all__ = ["Model", "load_model"]
+__all__ = ["Model", "load_model", "wrap_model"]
 
 
 def load_model(
@@ -22,7 +23,7 @@ def load_model(
 ) -> Model:
     """Load and check a catalogue name, a Hub id (either may end in `@revision`), a folder or a PEFT adapter.
 
-    `random:NAME` is NAME with random weights. The `answers` must begin with different tokens. `device` is CUDA
+    `random:NAME` is NAME with random weights. Any `answers` are checked against the tokenizer. `device` is CUDA
     where present. `memory_mb` is the budget for activations.
     """
     weights, *adapters = locate(str(name), allow_pickle=allow_pickle)
@@ -37,5 +38,5 @@ def load_model(
         memory_mb=memory_mb,
         allow_pickle=allow_pickle,
     )
-    answer_tokens(model, answers)
+    Candidates(model, answers)
     return model

@@ -122,7 +122,9 @@ def test_a_table_without_a_slope_is_refused(change, message):
         depth_slope(change(simulated(np.random.default_rng(0), 0)), seed=0)
 
 
-@pytest.mark.parametrize(("style", "verdict", "slope"), [("strict", "more depth", 0.5), ("matched", "no effect", 0)])
+@pytest.mark.parametrize(
+    ("style", "verdict", "slope"), [("strict", "reads out later", 0.5), ("matched", "no effect", 0)]
+)
 def test_where_only_length_matters_matched_stories_show_no_hop_effect(style, verdict, slope):
     stories = generate_stories(range(2, 11), 42, seed=0, style=style)
     length = np.array([story.prompt.count(".") for story in stories])

@@ -7,17 +7,9 @@ import pytest
 from hopdepth.analyses import lens as by_lens
 from hopdepth.analyses.patching import crossing
 from hopdepth.analyses.skipping import skipping_centre
-from hopdepth.depth.samples import Sample, samples
+from hopdepth.depth.samples import Sample
 from hopdepth.depth.sentences import answers
 from hopdepth.depth.verdicts import fit_all, slope_table, verdict_table
-from hopdepth.paper.observations import observation_tables
-from hopdepth.runtime.files import write_json
-from hopdepth.study import questions
-from hopdepth.study.naming import StorySet
-from hopdepth.study.outputs import files_of
-from hopdepth.study.plan import Study
-from hopdepth.tables import write_table
-from hopdepth.tasks.records import write_records
 
 HOPS = np.repeat(np.arange(2, 8), 40)
 WOBBLE = np.tile([-0.2, 0.2], 120)
@@ -73,8 +65,8 @@ def verdicts(*found):
 @pytest.mark.parametrize(
     ("case", "verdict"),
     [
-        (sample(HOPS + WOBBLE), "more depth"),
-        (sample(12 - HOPS + WOBBLE), "less depth"),
+        (sample(HOPS + WOBBLE), "reads out later"),
+        (sample(12 - HOPS + WOBBLE), "reads out earlier"),
         (sample(8 + WOBBLE), "no effect"),
         (sample(6 + 25 * WOBBLE), "inconclusive"),
         (sample(HOPS + WOBBLE, solved=False), "task not solved"),
@@ -82,7 +74,7 @@ def verdicts(*found):
         (sample(13), "inconclusive"),
         (sample(9 - HOPS + WOBBLE, measure="leaves"), "earlier"),
         (sample(HOPS + WOBBLE, measure="arrives"), "later"),
-        (sample(HOPS + WOBBLE, measure="span"), "more depth"),
+        (sample(HOPS + WOBBLE, measure="span"), "longer span"),
     ],
 )
 def test_each_verdict(case, verdict):
@@ -105,62 +97,4 @@ def test_seeds_share_a_row_and_rows_of_one_measure_are_corrected_together():
     assert (table.seed_slopes[0], table.seed_sd[0]) == ("0: 0.9; 1: 1; 2: 1.1", pytest.approx(0.1))
     assert table.slope_share[0] == pytest.approx(1 / 12)
     finetuned, pretrained = answers(table)["m"]
-    assert "m uses more depth for harder problems: +1.00 (" in pretrained and "deviation of 0.10" in finetuned
-
-
-def invent_results(study, sources, plans, full_adapts):
-    """Result tables in which every observation holds, or all but those on the full finetune's slopes."""
-
-    layer = np.arange(13)
-    for path in files_of([*sources, *plans]):
-        _, table, *rest = path.removesuffix(".parquet").removesuffix(".jsonl").split("/")
-        full = "+full+" in path
-        if table == "models":
-            write_json(path, {"size": {"parameters": 7e9}})
-        elif table == "perplexity":
-            write_table(path, pd.DataFrame({"text_perplexity": [900.0 if full else 25.0], "corpus": "text"}), {})
-        elif table in ("stories", "lens"):
-            stories = study.sets.generation(StorySet.parse(rest[-1])).records()
-            if table == "stories":
-                write_records(path, stories)
-                continue
-            rows = []
-            for story in stories:
-                solved_at = (story.hops + 1 if full_adapts or story.hops > 10 else 8) if full else 8
-                plausible_at = 2 if full else 7 + story.hops // 3
-                p_family = np.where(layer >= plausible_at, 0.9, 0.0) - 0.2 * (layer == 12)
-                columns = {"constrained_correct": layer >= solved_at, "p_family": p_family}
-                rows.append(pd.DataFrame({"story_id": story.id, "hops": story.hops, "layer": layer, **columns}))
-            write_table(path, pd.concat(rows), {})
-        else:
-            pairs = study.sets.generation(StorySet.parse(rest[-1])).records()
-            if table == "pairs":
-                write_records(path, pairs)
-                continue
-            rows = []
-            for pair in pairs:
-                leaves = (3 if not full_adapts else 5 - pair.hops) if full else 8 - pair.hops
-                about = {"pair_id": pair.id, "story_id": pair.story_id, "hops": pair.hops, "link": pair.link}
-                for site, recovery in (("replaced", layer <= leaves), ("final", layer >= 10)):
-                    rows.append(pd.DataFrame({**about, "site": site, "layer": layer, "recovery": 1.0 * recovery}))
-            write_table(path, pd.concat(pd.concat(rows).assign(source=s) for s in ("original", "counterfactual")), {})
-
-
-@pytest.mark.parametrize(
-    ("config", "full_adapts", "statuses"),
-    [({}, True, "SSSSSSS"), ({}, False, "SSSSNSN"), ({"finetune": {"regimes": ["lora"]}}, True, "SSS----")],
-)
-def test_the_observations_on_invented_results(tmp_path, monkeypatch, config, full_adapts, statuses):
-    monkeypatch.chdir(tmp_path)
-    sizes = {
-        "stories": {"per_hop": 8},
-        "patching": {"kinds": ["siblings"], "candidates": 10},
-        "depth": {"controls": []},
-    }
-    study = Study(sizes | config)
-    sources, plans = questions.depth_sources(study), questions.observation_plans(study)
-    invent_results(study, sources, plans, full_adapts)
-    table = verdicts(*(one for source in sources for one in samples(source, {"depth.plausible": 0.5})))
-    summary, checks = observation_tables(plans, table, seed=0, plausible=0.5)
-    words = {"S": "supported", "N": "not supported", "-": "not run with these models"}
-    assert summary.status.tolist() == [words[letter] for letter in statuses], checks.to_string()
+    assert "m reads out later on harder problems: +1.00 (" in pretrained and "deviation of 0.10" in finetuned

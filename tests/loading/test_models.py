@@ -10,12 +10,13 @@ from tokenizers.processors import TemplateProcessing
 from transformers import AutoModelForCausalLM, LlamaForCausalLM
 
 from hopdepth.engine import packed
-from hopdepth.engine.tokens import answer_tokens, encode_prompts
 from hopdepth.errors import HopdepthError
 from hopdepth.lens import logit_lens
 from hopdepth.loading.catalogue import catalogue, hub_reference
 from hopdepth.models import load_model
 from hopdepth.patching import patch
+from hopdepth.prompts.answers import Candidates
+from hopdepth.prompts.tokens import encode_prompts
 from hopdepth.stories import Story, generate_stories
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 
@@ -123,10 +124,9 @@ def test_an_unknown_name_gets_a_suggestion():
         load_model("gpt2-larg")
 
 
-def test_answers_must_have_different_first_tokens(tiny, tiny_folder):
-    assert list(answer_tokens(tiny, FAMILY_ANSWERS).values()) == [byhand.first_token(tiny, a) for a in FAMILY_ANSWERS]
-    with pytest.raises(HopdepthError, match="'son' and 'sons' begin with the same token"):
-        load_model(tiny_folder(), answers=["son", "sons"])
+def test_the_relations_have_different_first_tokens(tiny):
+    firsts = [tokens[0] for tokens in Candidates(tiny, FAMILY_ANSWERS).tokens.values()]
+    assert firsts == [byhand.first_token(tiny, answer) for answer in FAMILY_ANSWERS] and len(set(firsts)) == 14
 
 
 def test_a_bos_shifts_both_runs_and_an_added_eos_is_dropped(tiny_folder):
@@ -216,12 +216,3 @@ def test_code_that_comes_with_a_model_is_not_run(tiny_folder, tmp_path):
     with pytest.raises(HopdepthError, match="custom code"):
         load_model(folder)
     assert not (tmp_path / "ran").exists()
-
-
-def test_a_start_that_all_candidates_share_moves_into_the_prompt(tiny_gpt2):
-    last = logit_lens(tiny_gpt2, [Story("s", "Amy is", "7", 1, ("3", "7"))]).iloc[-1]
-    p = byhand.final_logits(tiny_gpt2, "Amy is ").softmax(-1)[tiny_gpt2.tokenizer.convert_tokens_to_ids(["3", "7"])]
-    assert [last.p_answer, last.p_family] == pytest.approx([float(p[1]), float(p.sum())], rel=1e-4)
-    assert encode_prompts(tiny_gpt2, ["Amy is"], ["13", "17"]) == encode_prompts(tiny_gpt2, ["Amy is 1"])
-    with pytest.raises(HopdepthError, match="'3' begins with the token ' '"):
-        answer_tokens(tiny_gpt2, ["son", "3"])

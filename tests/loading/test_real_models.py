@@ -7,13 +7,14 @@ import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 
-from hopdepth.engine.tokens import answer_tokens
+from hopdepth.depth import assess
 from hopdepth.lens import logit_lens
 from hopdepth.loading.catalogue import hub_reference
 from hopdepth.models import load_model
 from hopdepth.patching import patch
 from hopdepth.patching.flips import find_flips
-from hopdepth.stories import generate_stories
+from hopdepth.prompts.answers import Candidates
+from hopdepth.stories import Story, generate_stories
 from hopdepth.tasks.family.pairs import generate_pairs
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 
@@ -37,7 +38,7 @@ def real(request):
 def test_it_loads_in_float32_at_an_exact_revision_with_14_first_tokens(real):
     assert {weight.dtype for weight in real.network.parameters()} == {torch.float32}
     assert len(real.revision) == 40 and real.fast_length == real.context
-    tokens = answer_tokens(real, FAMILY_ANSWERS)
+    tokens = {word: own[0] for word, own in Candidates(real, FAMILY_ANSWERS).tokens.items()}
     assert len(set(tokens.values())) == 14
     assert all(f" {word}".startswith(real.tokenizer.decode([token])) for word, token in tokens.items())
 
@@ -49,10 +50,10 @@ def test_the_lens_equals_a_computation_by_hand(real):
 
 def test_the_fast_engine_equals_nnsight(real):
     searches = find_flips(real, generate_pairs("siblings", [3], 40, seed=0), 1)
-    found = next(one for search in searches.values() for one in search.flipped)
-    positions = [found.replaced, found.replaced + 2, len(found.original) - 1]
+    pair, found = next(one for search in searches.values() for one in search.flipped)
+    positions = [found.alignment.first, found.alignment.first + 2, len(found.prompts[0]) - 1]
     fast, reference = (
-        patch(real, found.pair.original, found.pair.counterfactual, positions, engine=engine).logit_diff
+        patch(real, pair.original, pair.counterfactual, positions, engine=engine).logit_diff
         for engine in ("fast", "nnsight")
     )
     np.testing.assert_allclose(fast, reference, atol=5e-3, rtol=0)
@@ -64,3 +65,19 @@ def test_gpt2s_answer_perplexity_is_near_the_papers():
     assert math.exp(table[table.layer == 12].answer_loss.mean()) == pytest.approx(34.1, rel=0.2)
     # Norming the last state twice would give 0.002 here.
     assert table[table.layer == 12].p_family.mean() == pytest.approx(0.6, abs=0.05)
+
+
+def test_a_copy_task_whose_difficulty_is_a_label_on_the_answer_is_confounded():
+    places = {"Spain": 1, "India": 1, "Egypt": 1, "Madrid": 2, "Delhi": 2, "Cairo": 2}
+    stories = [
+        Story(
+            f"{name} {place}",
+            f"{name} moved to {place} last year. Today {name} is still in",
+            place,
+            hops,
+            tuple(places),
+        )
+        for name in ("Ida", "Tom", "Eva", "Sam", "Joe", "Liz", "Max", "Amy")
+        for place, hops in places.items()
+    ]
+    assert assess(downloaded("gpt2"), stories).conclusion == "confounded"

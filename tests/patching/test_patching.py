@@ -96,9 +96,9 @@ def test_the_search_keeps_the_first_pairs_that_flip_and_counts_up_to_them(tiny_g
     for (_, link), search in find_flips(tiny_gpt2, pairs, wanted).items():
         usable = [pair for pair in pairs[1:] if pair.link == link]
         flipped = [pair for pair in usable if byhand.flips(tiny_gpt2, pair)][:wanted]
-        assert flipped and [one.pair for one in search.flipped] == flipped
+        assert flipped and [pair for pair, _ in search.flipped] == flipped
         assert search.examined == (usable.index(flipped[-1]) + 1 if len(flipped) == wanted else len(usable))
-        assert search.skipped == (link == pairs[0].link)
+        assert search.skipped.total() == (link == pairs[0].link)
 
 
 def test_curves_are_nnsights_cells_at_the_replaced_and_final_token_in_both_directions(tiny_gpt2):
@@ -124,10 +124,12 @@ def test_no_flip_gives_empty_curves_and_a_missing_example(tiny_gpt2):
         patch(tiny_gpt2, steady[0].original, steady[0].counterfactual)
 
 
-@pytest.mark.parametrize("target", ["Amy is Paul's", "Amy is Paul's son.", "Ann is Mark's"])
-def test_prompts_must_differ_in_exactly_one_token(tiny_gpt2, target):
-    with pytest.raises(HopdepthError, match="exactly one token"):
-        patch(tiny_gpt2, "Amy is Paul's", target)
+@pytest.mark.parametrize(
+    ("target", "cause"), [("Amy is Paul's son.", "same tokens"), ("So Ann is Paul's aunt.", "more than one place")]
+)
+def test_prompts_that_cannot_be_aligned_are_refused(tiny_gpt2, target, cause):
+    with pytest.raises(HopdepthError, match=cause):
+        patch(tiny_gpt2, "Amy is Paul's son.", target)
 
 
 @pytest.mark.parametrize("positions", [[-1], [99], [], [1.5], 3])

@@ -40,7 +40,7 @@ def test_only_jobs_that_load_a_model_ask_for_a_gpu(tmp_path):
     (tmp_path / "config.yaml").write_text("cluster: {gpus: [{memory_gb: 40, partition: gpu}]}")
     jobs = hopdepth(tmp_path, "run", "-n").stdout.split("rule ")[1:]
     asking = {job.split(":")[0] for job in jobs if "gpu=1" in job}
-    assert asking == {"finetune", "lens", "patching", "examples", "perplexity"}
+    assert asking == {"finetune", "lens", "cutoff", "patching", "examples", "perplexity"}
     assert all(("slurm_partition=gpu" in job) == ("gpu=1" in job) for job in jobs)
 
 

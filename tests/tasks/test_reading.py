@@ -93,8 +93,10 @@ def test_the_encoding_and_header_row_are_named(tmp_path, caplog):
         ("prompt,answer,hops\nA, B is,red,1\n", "line 2: 4 cells under a header of 3"),
         ('prompt,answer,hops\nA,red,1\n"B is,red,1\nC,red,1\n', "line 3: a quote is misplaced"),
         ("prompt,answer,hops\nA,red,1\nB,red\n", "line 3: `hops` is empty or missing"),
-        ("prompt,answer,hops\nA,red,2.5\n", "line 2: `hops` must be a whole number"),
-        ("prompt;answer;hops\nA;red;1.000\n", "line 2: `hops` must be a whole number"),
+        ("prompt,answer,hops\nA,red,-2\n", "line 2: `hops` must be a number"),
+        ("prompt,answer,hops\nA,red,tall\n", "line 2: the difficulties are labels.*`levels`"),
+        ("prompt,answer,hops,candidates\nA,a,1,a|b\nB,c,1,c|d\nC,a,1,\n", "line 4: `candidates` is empty"),
+        ("prompt;answer;hops\nA;red;1.000\n", "line 2: `hops` must be a number"),
         ("prompt,answer,hops\nA,red,1\nB,Red,1\n", "line 3: the answer 'Red' is 'red' elsewhere"),
         ("prompt,answer,hops,difficulty\nA,red,1,2\n", "`hops` is given twice"),
         ("id,prompt,answer,hops\n1,A,red,1\n1,B,blue,1\n", "line 3: the id '1' is used twice"),
@@ -142,6 +144,33 @@ def test_two_answers_to_one_prompt_and_columns_that_look_misspelt_are_questioned
     for doubt in ("story-1 has 'a' and story-2 has 'b'", "If you mean `cluster`", "If you mean `split`"):
         assert doubt in caplog.text
     assert "`source`" not in caplog.text
+
+
+def test_a_line_break_at_a_prompts_end_stays_and_a_space_does_not(tmp_path):
+    rows = [json.dumps({"prompt": prompt, "answer": "ab"[n], "hops": 1}) for n, prompt in enumerate(["A:\n", " B: "])]
+    assert [story.prompt for story in read(tmp_path, "\n".join(rows))] == ["A:\n", "B:"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels", "hops"),
+    [
+        (["0.25", "1,5", "2"], None, [0.25, 1.5, 2]),
+        (["Hard", "easy", "medium"], None, [3, 1, 2]),
+        (["L", "s", "s"], ["S", "L"], [2, 1, 1]),
+    ],
+)
+def test_difficulty_may_be_a_fraction_or_an_ordered_label(tmp_path, cells, levels, hops):
+    content = delimited([HEADER, *([f"P{n}", "ab"[n % 2], cell] for n, cell in enumerate(cells))], ";")
+    assert [story.hops for story in read(tmp_path, content, levels=levels)] == hops
+
+
+def test_columns_can_be_named_and_joined(tmp_path):
+    content = "A title\nStory,The Question,label,k\nAl sat.,Who sat?,Al,1\nBo ran.,Who ran?,Bo,2\n"
+    columns = {"prompt": "{{x}} {story} Q: {the question}\n", "answer": "Label", "hops": "k"}
+    first, _ = read(tmp_path, content, columns=columns)
+    assert (first.prompt, first.answer, first.hops) == ("{x} Al sat. Q: Who sat?\n", "Al", 1)
+    with pytest.raises(HopdepthError, match=r"no column `kk`, which columns.hops names. Did you mean 'k'"):
+        read(tmp_path, content, columns=columns | {"hops": "kk"})
 
 
 def test_many_candidates_are_stored_once(tmp_path):

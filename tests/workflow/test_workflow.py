@@ -138,7 +138,17 @@ def test_the_verdicts_slope_is_that_of_depths_read_off_the_lens_by_hand(smoke):
         assert (row.n, row.never_crossed, row.verdict) == (len(names), sum(depth == 13), "task not solved")
 
 
-def test_the_report_opens_with_the_answer(smoke):
-    page = (smoke / "results/report.html").read_text()
-    places = [page.index(text) for text in ("depth_answer", "Pretrained, gpt2 does not solve", "seven obs", "Table 2")]
-    assert places == sorted(places) and "not run with these models" in page
+def test_the_report_opens_with_a_conclusion_for_each_variant_and_task(smoke):
+    page, table = (smoke / "results/report.html").read_text(), pd.read_csv(smoke / "results/tables/conclusions.csv")
+    assert len(table) == 6 and set(table.task) == {"paper", "entailed"} and set(table.conclusion) == {"task not solved"}
+    assert table[["reason", "shortcut_accuracy", "scrambled_accuracy"]].notna().all().all()
+    parts = (
+        "Conclusions",
+        "With scrambled names",
+        'id="conclusions"',
+        "Pretrained, gpt2 does not solve",
+        "seven obs",
+        "Table 2",
+    )
+    places = [page.index(text) for text in parts]
+    assert places == sorted(places) and "not run with these models" in page and "first token was scored" in page

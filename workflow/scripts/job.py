@@ -72,6 +72,15 @@ class Job:
         return Path("results/partial", self.rule, *self.wildcards, self.key)
 
 
+class _Labelled(logging.Formatter):
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self.label = label
+
+    def format(self, record: logging.LogRecord) -> str:
+        return f"[{self.label}] " + "Warning: " * (record.levelno == logging.WARNING) + super().format(record)
+
+
 def _identity(path: Path) -> str:
     if path.is_dir():
         return read_json(path / "hopdepth.json")["weights"]
@@ -85,7 +94,7 @@ def running() -> Iterator[Job]:
     snakemake = vars(sys.modules["__main__"])["snakemake"]
     label = " ".join([snakemake.rule, *snakemake.wildcards]).replace("family-clutrr-", "")
     for handler in (logging.StreamHandler(), logging.FileHandler(snakemake.log[0], encoding="utf-8")):
-        handler.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
+        handler.setFormatter(_Labelled(label))
         logging.getLogger("hopdepth").addHandler(handler)
     logging.getLogger("hopdepth").setLevel(logging.INFO)
     logging.getLogger("hopdepth").propagate = False

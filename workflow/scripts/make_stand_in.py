@@ -7,13 +7,17 @@ import transformers
 
 from hopdepth.loading.manifests import manifest, model_digest
 from hopdepth.loading.sources import Source
-from hopdepth.loading.tiny import save_tiny_model
+from hopdepth.loading.tiny import save_tiny_model, save_untrained_model
 from hopdepth.runtime.files import atomic, write_json
+from hopdepth.tasks.registry import tasks
 
 with running() as job:
     transformers.logging.disable_progress_bar()
-    name, architecture, layers = (job.settings[key] for key in ("name", "architecture", "layers"))
+    name, shape = job.settings["name"], {key: value for key, value in job.settings.items() if key != "name"}
     with atomic(job.output.folder) as scratch:
-        save_tiny_model(scratch, architecture, layers=layers, seed=zlib.crc32(name.encode()))
-    folder = Path(job.output.folder)
-    write_json(job.output.manifest, manifest(name, [Source(folder)], f"stand-in-{model_digest(folder)}"))
+        if job.rule == "untrained":
+            save_untrained_model(scratch, tasks()[shape.pop("task")].words(), **shape)
+        else:
+            save_tiny_model(scratch, **shape, seed=zlib.crc32(name.encode()))
+    folder, kind = Path(job.output.folder), "stand-in-" if job.rule == "stand_in" else ""
+    write_json(job.output.manifest, manifest(name, [Source(folder)], kind + model_digest(folder)))

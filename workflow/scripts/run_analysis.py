@@ -11,6 +11,7 @@ with running() as job:
     read = {"stories": load_stories, "pairs": load_pairs, "corpus": read_json}[analysis.reads]
     settings = dict(job.settings)
     model = load_variant(job.wildcards.variant, job.config.compute, settings.pop("dtype"))
+    model = model.prompted(**settings.pop("prompting", {}))
     tables = analysis.run(model, read(job.input[analysis.reads]), job.partial_folder, **settings)
     for path, table in zip(job.output, tables, strict=True):
         write_table(path, table, job.provenance)

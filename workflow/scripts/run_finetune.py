@@ -19,7 +19,7 @@ def train(job: Job, wanted: Finetune, kept: Path) -> None:
     from hopdepth.finetuning.train import finetune, save
     from hopdepth.study.variants import load_variant
 
-    model = load_variant(job.wildcards.variant, job.config.compute, untrained=True)
+    model = load_variant(job.wildcards.variant, job.config.compute, untrained=True).prompted(**wanted.prompting)
     base, revision = as_base(wanted.manifest)
     partial = Path("results/partial/finetune", job.wildcards.variant, wanted.name)
     earlier = {epoch: partial / epoch_folder(epoch) for epoch in wanted.keep_epochs}

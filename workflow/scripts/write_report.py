@@ -1,8 +1,12 @@
+from pathlib import Path
+
 from job import running
 
 from hopdepth.report.page import report
 from hopdepth.runtime.files import write_text
 
 with running() as job:
-    page = report(job.input.previews, job.input.tables, job.input.verdicts, job.input.results, job.settings)
+    page = report(
+        job.input.previews, job.input.tables, Path(job.input.depth[0]).parent, job.input.results, job.settings
+    )
     write_text(job.output[0], page)

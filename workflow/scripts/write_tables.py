@@ -2,7 +2,8 @@ from job import running
 
 import pandas as pd
 
-from hopdepth.paper.observations import Observed, observation_tables
+from hopdepth.paper.evidence import Observed
+from hopdepth.paper.observations import observation_tables
 from hopdepth.paper.tables import Cell, table1, table2
 from hopdepth.tables import read_table, write_csv
 from hopdepth.tasks.audit import by_hops
@@ -16,7 +17,8 @@ with running() as job:
     elif job.rule == "audit_table":
         tables = (by_hops(pd.concat(map(read_table, job.input), ignore_index=True)),)
     else:
-        plans, verdicts = job.plan(list[Observed], "plans"), read_table(job.input.verdicts)
-        tables = observation_tables(plans, verdicts, seed=job.settings["seed"], plausible=job.settings["plausible"])
+        settings = {key: job.settings[key] for key in ("seed", "plausible", "margin")}
+        verdicts, depths = read_table(job.input.verdicts), read_table(job.input.depths)
+        tables = observation_tables(job.plan(list[Observed], "plans"), verdicts, depths, **settings)
     for path, table in zip(job.output, tables, strict=True):
         write_csv(path, table)

@@ -19,7 +19,7 @@ class Measure:
     meaning: str  # for the caption
     depths: Callable[..., pd.DataFrame]  # takes the table, and `settings` by their last names
     settings: tuple[str, ...] = ()
-    is_place: bool = False  # it says where and not how much, so its verdicts are "later" and "earlier"
+    verdicts: tuple[str, str] = ("later", "earlier")  # for a slope above zero and below, and no more than it shows
     figure: str = ""  # if it shares one with other measures
 
 

@@ -34,12 +34,14 @@ def plausibility_depth(lens: pd.DataFrame, plausible: float) -> pd.DataFrame:
     return depth_table(lens, reached.groupby(lens.story_id).min())
 
 
+_READS_OUT = ("reads out later", "reads out earlier")
 _ANSWER = Measure(
     "answer",
     "answer depth",
     "Answer depth is the layer from which the right answer stays the top candidate; an unsolved story counts as one "
-    "past the last. More depth needs both slopes. Matched stories are fitted with their length.",
+    "past the last. A verdict needs both slopes.",
     answer_depth,
+    verdicts=_READS_OUT,
 )
 _PLAUSIBILITY = Measure(
     "plausibility",
@@ -48,5 +50,6 @@ _PLAUSIBILITY = Measure(
     "never does counts as one past the last.",
     plausibility_depth,
     settings=("depth.plausible",),
+    verdicts=_READS_OUT,
 )
 ANALYSIS = Analysis("lens", "stories", ("lens", "residual"), run, flops, measures=(_ANSWER, _PLAUSIBILITY))

@@ -38,7 +38,7 @@ def flops(size: Size, groups: Sequence[Group], config: Config) -> float:
 def crossing(curves: pd.DataFrame, name: str) -> pd.DataFrame:
     """For one direction's curves: where the change `leaves` its token, where it `arrives`, or the `span` between."""
     replaced, final = (curves[curves.site == site] for site in ("replaced", "final"))
-    # Recovery is 1 at the replaced token's layer 0 and at the final token's layer L, so both always exist.
+    # Of several replaced tokens the last may never hold half of the change, and then nothing leaves it.
     leaves = replaced.layer.where(replaced.recovery > _HALF).groupby([replaced[key] for key in _KEYS]).max()
     arrives = stays_from(final, final.recovery > _HALF, _KEYS)
     return depth_table(curves, {"leaves": leaves, "arrives": arrives, "span": arrives - leaves}[name])
@@ -55,7 +55,7 @@ _MEASURES = tuple(
         "the patching crossings",
         meaning,
         partial(crossing, name=name),
-        is_place=name != "span",
+        verdicts=("longer span", "shorter span") if name == "span" else ("later", "earlier"),
         figure="patching",
     )
     for name, meaning in _MEANINGS.items()

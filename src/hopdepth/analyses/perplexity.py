@@ -25,7 +25,7 @@ def run(
     stop_above: float | None,
 ) -> list[pd.DataFrame]:
     from hopdepth.analyses.passes.perplexity import Window, perplexity, split_windows, window_loss, windows
-    from hopdepth.engine.tokens import encode_texts
+    from hopdepth.prompts.tokens import encode_texts
 
     def losses(spans: Sequence[Window]) -> list[pd.DataFrame]:
         return [pd.DataFrame({"loss": [window_loss(model, tokens, span) for span in spans]})]

@@ -8,7 +8,7 @@ from hopdepth.analyses.analysis import Analysis, Measure
 from hopdepth.settings.keys import Config
 
 # By name, so that a job's code digest covers its own analysis and no other.
-MODULES = ("lens", "skipping", "patching", "examples", "perplexity")
+MODULES = ("lens", "cutoff", "skipping", "patching", "examples", "perplexity")
 
 
 def module_of(analysis: str) -> str:

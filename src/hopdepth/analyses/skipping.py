@@ -36,7 +36,6 @@ _CENTRE = Measure(
     "the centre of layer skipping",
     "The centre is the mean layer, weighted by how far leaving out its block moves the answer's probability.",
     skipping_centre,
-    is_place=True,
 )
 ANALYSIS = Analysis(
     "skipping", "stories", ("skipping",), run, flops, measures=(_CENTRE,), wanted=lambda config: config.depth.skipping

@@ -83,6 +83,7 @@ def _parser() -> argparse.ArgumentParser:
 
     loading = argparse.ArgumentParser(add_help=False)
     loading.add_argument("--task", metavar="FILE", help="a story file, whose candidate answers are to be used")
+    loading.add_argument("--chat", action="store_true", help="put prompts in the model's chat template")
     loading.add_argument("--allow-pickle", action="store_true", help="read weights from a .bin file")
 
     check = commands.add_parser("check", parents=[loading], help="say whether a model can be analysed")
@@ -91,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
 
     explain = commands.add_parser("explain", parents=[loading], help="draw one prompt's lens and patching grid")
     explain.add_argument("prompt", metavar="PROMPT")
-    explain.add_argument("other", nargs="?", metavar="SECOND", help="the prompt with one token replaced")
+    explain.add_argument("other", nargs="?", metavar="SECOND", help="the prompt with a part replaced")
     explain.add_argument("--model", required=True)
     explain.add_argument("-o", "--output", type=Path, help="a .png, .pdf or .svg file (default: explain.png)")
     explain.set_defaults(command=_explain)
@@ -129,6 +130,10 @@ def _run(args: argparse.Namespace, rest: list[str]) -> None:
         packaged = WORKFLOW / "profiles" / profile
         command.append(f"--profile={packaged if profile == 'slurm' and not Path(profile).exists() else profile}")
     command += [*rest, *(["--configfile", *map(str, files)] if files else [])]
+    if sys.stdout.isatty() and sys.stderr.isatty() and {"--quiet", "-q", "--verbose", "--debug"}.isdisjoint(rest):
+        from hopdepth.cli.watching import watch
+
+        sys.exit(watch(command))
     # Becoming Snakemake leaves one process to signal, and its exit status is ours.
     os.execv(sys.executable, command)
 
@@ -160,27 +165,39 @@ def _audit(args: argparse.Namespace, _: list[str]) -> None:
     print(json.dumps(records, indent=1) if args.json else describe(audited))
 
 
-def _load(args: argparse.Namespace) -> tuple[Any, tuple[str, ...]]:
-    """The model, and the candidates of --task if there is one."""
-    from hopdepth.tasks.candidates import candidates_of
-    from hopdepth.tasks.own.stories import read_stories
+def _load(args: argparse.Namespace) -> tuple[Any, list[Any]]:
+    """The model, and the stories of --task if there is one. ./config.yaml says how that file is read and put."""
+    from hopdepth.prompts.prompting import Prompting
+    from hopdepth.settings.checking import validated
+    from hopdepth.settings.files import read_overrides
+    from hopdepth.stories import read_stories
 
-    candidates = candidates_of(read_stories(args.task)) if args.task else ()
+    files = [_FOLDER_CONFIG] if args.task and _FOLDER_CONFIG.is_file() else []
+    keys = validated({"task": read_overrides(files).get("task", {})}, files).task
+    if not (keys.file and Path(keys.file).expanduser().resolve() == Path(args.task).resolve()):
+        keys = validated({}).task
+    stories = (
+        read_stories(args.task, candidates=keys.candidates, columns=keys.columns, levels=keys.levels)
+        if args.task
+        else []
+    )
     gc.disable()  # the imports take half as long, and the command ends soon after
     from hopdepth.models import load_model
 
-    model = load_model(args.model, answers=candidates, allow_pickle=args.allow_pickle)
+    model = load_model(args.model, allow_pickle=args.allow_pickle)
     gc.freeze()
     gc.enable()
-    return model, candidates
+    prompting = {key: getattr(keys, key) for key in Prompting.__dataclass_fields__}
+    prompting["chat"] |= args.chat
+    return model.prompted(**prompting), stories
 
 
 def _check(args: argparse.Namespace, _: list[str]) -> None:
-    model, candidates = _load(args)
-    from hopdepth.loading.inspection import describe
-    from hopdepth.tasks.family.relations import FAMILY_ANSWERS
+    model, stories = _load(args)
+    from hopdepth.cli.inspection import describe
+    from hopdepth.stories import generate_stories
 
-    print(describe(model, candidates or FAMILY_ANSWERS))
+    print(describe(model, stories or generate_stories(2, 1, seed=0)))
 
 
 def _explain(args: argparse.Namespace, _: list[str]) -> None:
@@ -189,8 +206,8 @@ def _explain(args: argparse.Namespace, _: list[str]) -> None:
     output = args.output or next(name for name in names if not name.exists())
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise HopdepthError(f"The output must end in .png, .pdf or .svg, which {output} does not.")
-    model, candidates = _load(args)
+    model, stories = _load(args)
     from hopdepth.cli.explain import explain
 
-    explain(model, args.prompt, args.other, output, candidates)
+    explain(model, args.prompt, args.other, output, stories[0].candidates if stories else ())
     print(output)

@@ -1,5 +1,7 @@
-"""How many layers a story takes, and whether that grows with its hops."""
+"""How many layers a story takes, and whether that grows with its difficulty."""
 
+from hopdepth.depth.assessing import assess, story_depths
+from hopdepth.depth.comparison import compare
 from hopdepth.depth.slope import Slope, depth_slope
 
-__all__ = ["Slope", "depth_slope"]
+__all__ = ["Slope", "assess", "compare", "depth_slope", "story_depths"]

@@ -24,11 +24,9 @@ def _sentence(main: Any, *controls: Any) -> str:
         text = f"{who} does not solve the task ({skill}), so its depth says little."
     else:
         claim = {
-            verdicts.MORE: "uses more depth for harder problems",
-            verdicts.LESS: "uses less depth for harder problems",
             verdicts.NO_EFFECT: f"shows no effect beyond {main.margin:.2f} layers a {step}",
             verdicts.INCONCLUSIVE: "gives an inconclusive result",
-        }[main.verdict]
+        }.get(main.verdict, f"{main.verdict} on harder problems")
         text = (
             f"{who} {claim}: {interval(main.slope, main.low, main.high)} layers a {step} over all stories and "
             f"{interval(main.crossed_slope, main.crossed_low, main.crossed_high)} among those it solves ({skill})."

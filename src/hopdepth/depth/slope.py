@@ -15,6 +15,7 @@ from hopdepth.errors import HopdepthError, whole_number
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]
 RESAMPLES = 2000
+FEWEST_CLUSTERS = 10  # for an interval to be believed
 _VALUES_AT_ONCE = 1_000_000
 _NOTHING = 1e-7  # of a term's variation: what is left of it below this share is rounding
 
@@ -32,20 +33,20 @@ class Slope:
     degrees: float
     clusters: int
     comparisons: int = 1
+    own_share: float = 1.0  # of the term's variance, that which is not shared with what is fitted beside it
 
     @property
     def low(self) -> float:
-        return self.slope - self._reach
+        return self.slope - self.reach(0.95)
 
     @property
     def high(self) -> float:
-        return self.slope + self._reach
+        return self.slope + self.reach(0.95)
 
-    @property
-    def _reach(self) -> float:
+    def reach(self, level: float) -> float:
         # Student's t on the bootstrap's standard error: percentiles are too narrow with few clusters, and a
         # correction would push them past what the resamples resolve.
-        return float(stdtrit(self.degrees, 1 - 0.025 / self.comparisons)) * self.error
+        return float(stdtrit(self.degrees, 1 - (1 - level) / 2 / self.comparisons)) * self.error
 
     def corrected(self, comparisons: int) -> "Slope":
         return replace(self, comparisons=comparisons)
@@ -143,10 +144,11 @@ def _fit(columns: Floats, clusters: pd.Series, seed: int, groups: Codes | None =
     # Where a few clusters hold most of the term's variation, they are all that the error is learnt from.
     leverage = np.bincount(cluster, own**2)
     degrees = max(1.0, float(leverage.sum() ** 2 / (leverage**2).sum()) - 1)
-    fitted = 1 + others.shape[1] + (0 if groups is None else groups.max() + 1)
-    if count <= fitted or len(shifts) < RESAMPLES / 2:
-        return Slope(units * slope, math.inf, degrees, count)
-    return Slope(units * slope, units * float(shifts.std(ddof=1)) * math.sqrt(count / (count - 1)), degrees, count)
+    # A group that lies within one cluster is resampled with it, and so uses none up.
+    levels = 0 if groups is None else (pd.Series(cluster).groupby(groups).nunique() > 1).sum()
+    bounded = count > 1 + others.shape[1] + levels and len(shifts) >= RESAMPLES / 2
+    error = units * float(shifts.std(ddof=1)) * math.sqrt(count / (count - 1)) if bounded else math.inf
+    return Slope(units * slope, error, degrees, count, own_share=float(own @ own))
 
 
 def _resampled_slopes(basis: Floats, cluster: Codes, groups: Codes | None, rng: np.random.Generator) -> Floats:

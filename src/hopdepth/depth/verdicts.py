@@ -10,11 +10,9 @@ import pandas as pd
 
 from hopdepth.analyses.registry import measures
 from hopdepth.depth.samples import Sample
-from hopdepth.depth.slope import Slope, Unidentified, depth_slope, over_seeds
+from hopdepth.depth.slope import FEWEST_CLUSTERS, Slope, Unidentified, depth_slope, over_seeds
 
-MORE, LESS, LATER, EARLIER = "more depth", "less depth", "later", "earlier"
 NO_EFFECT, INCONCLUSIVE, NOT_SOLVED = "no effect", "inconclusive", "task not solved"
-FEWEST_CLUSTERS = 10
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ def fit_all(samples: Sequence[Sample], seed: int) -> list[Fit]:
 def slope_table(fits: Sequence[Fit]) -> pd.DataFrame:
     """A row for each seed and epoch, with plain 95% intervals."""
     rows = ({**f.sample.labels, "term": f.term, **_numbers(f.of_all, f.of_crossed, [f.sample])} for f in fits)
-    return pd.DataFrame(rows).astype({"seed": "Int64", "epoch": "Int64", "layers": "Int64"})
+    return _named_accuracy(pd.DataFrame(rows).astype({"seed": "Int64", "epoch": "Int64", "layers": "Int64"}))
 
 
 def verdict_table(fits: Sequence[Fit], margin: float) -> pd.DataFrame:
@@ -68,25 +66,28 @@ def verdict_table(fits: Sequence[Fit], margin: float) -> pd.DataFrame:
             _pooled([getattr(fit, part) for fit in seeds], count) for part in ("of_all", "of_crossed")
         )
         row |= _numbers(of_all, of_crossed, samples)
-        trend = read_trend(of_all, of_crossed, margin * row["layers"])
-        if measures()[row["measure"]].is_place:
-            trend = {MORE: LATER, LESS: EARLIER}.get(trend, trend)
+        trend = read_trend(of_all, of_crossed, margin * row["layers"], measures()[row["measure"]].verdicts)
         each = pd.Series({fit.sample.labels["seed"]: fit.of_all.slope if fit.of_all else np.nan for fit in seeds})
         row |= {"verdict": trend if all(sample.solved for sample in samples) else NOT_SOLVED, "trend": trend}
         row |= {"margin": margin * row["layers"], "comparisons": count, "seeds": len(seeds), "seed_sd": each.std()}
         row["seed_slopes"] = "; ".join(f"{seed}: {value:.4g}" for seed, value in each.items()) if len(each) > 1 else ""
         rows.append(row)
-    return pd.DataFrame(rows).astype({"layers": "Int64"})
+    return _named_accuracy(pd.DataFrame(rows).astype({"layers": "Int64"}))
 
 
-def read_trend(of_all: Slope | None, of_crossed: Slope | None, margin: float) -> str:
+def _named_accuracy(table: pd.DataFrame) -> pd.DataFrame:
+    """Table 2 has an `accuracy` too, which is that of the top token."""
+    return table.assign(candidate_accuracy=table.accuracy)
+
+
+def read_trend(of_all: Slope | None, of_crossed: Slope | None, margin: float, words: tuple[str, str]) -> str:
     """Both slopes must agree: falling accuracy alone can make the first, and who is left can make the second."""
     if not of_all or not of_crossed or min(of_all.clusters, of_crossed.clusters) < FEWEST_CLUSTERS:
         return INCONCLUSIVE
     low, high = min(of_all.low, of_crossed.low), max(of_all.high, of_crossed.high)
     if -margin < low and high < margin:
         return NO_EFFECT
-    return MORE if low > 0 else LESS if high < 0 else INCONCLUSIVE
+    return words[0] if low > 0 else words[1] if high < 0 else INCONCLUSIVE
 
 
 def _pooled(slopes: list[Slope | None], comparisons: int) -> Slope | None:

@@ -1,16 +1,22 @@
 """A loaded model and its parts. Whatever differs between architectures is settled here."""
 
-from dataclasses import dataclass
-from typing import Any
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from hopdepth.engine.foreign import is_altered
 from hopdepth.engine.readout import find_readout
-from hopdepth.engine.structure import Unfit, find_blocks, lora_layers, trace
-from hopdepth.engine.tokens import stated_context
+from hopdepth.engine.structure import Unfit, attention_parts, find_blocks, lora_layers, mixer_outputs, mlp_output, trace
 from hopdepth.errors import HopdepthError
+from hopdepth.prompts.prompting import Prompting
+from hopdepth.prompts.tokens import stated_context
+from hopdepth.runtime.text import require_text
 
 # For feed-forward parts in which a linear layer's output goes to the activation and nowhere else.
 FEEDS_ACTIVATION = {
@@ -21,6 +27,8 @@ FEEDS_ACTIVATION = {
 # Past any of these lengths, attention or rotary angles depend on more than a token's place in its prompt.
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size", "original_max_position_embeddings")
 _USUAL_CONTEXT = 2048
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -34,23 +42,41 @@ class Model:
     chunk_rows: int = 2048  # how many tokens the fast engine takes at once
     fast_length: int = 0  # the longest prompt that the fast engine may take; 0 if it declined the model
     declined: str | None = None  # and why
+    prompting: Prompting = field(default_factory=Prompting)
 
     def __post_init__(self) -> None:
         try:
-            seen = trace(self.network)
+            with _evaluating(self.network):
+                seen = trace(self.network)
         except Exception as error:  # An unknown architecture can fail in any way.
             raise HopdepthError(f"{self.name} cannot be analysed: its own forward pass fails: {error!r}") from error
         self.require_finite(seen.logits)
         try:
             self.blocks: Any = find_blocks(self.network, seen)
-            self.readout = find_readout(self.network, self.blocks, seen)
+            with _evaluating(self.network):
+                self.readout = find_readout(self.network, self.blocks, seen)
         except Unfit as reason:
             raise HopdepthError(f"{self.name} cannot be analysed: {reason}.") from None
         self.head: Any = self.readout.head.module
+        self.mixers: list[list[Any]] = [mixer_outputs(block, seen) for block in self.blocks]
+        self.mlps: list[Any] = [mlp_output(block, seen) for block in self.blocks]
+        self.width: int = seen.width_of(self.blocks[0])
+        self._returns_tuples = self.blocks[0] in seen.tuples
         layers = set(lora_layers(self.blocks, seen))
         paths = [path for path, part in self.network.named_modules() if part in layers]
         # The paper's Appendix A leaves out GPT-2's output projection.
         self.lora_targets = [path for path in paths if self.config.model_type != "gpt2" or path.endswith("c_attn")]
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, layers={self.layers})"
+
+    def prompted(
+        self, *, chat: bool = False, prefix: str = "", answer_space: bool | None = None, whole_answers: bool = False
+    ) -> "Model":
+        """The same network, to which every analysis puts its stories in this way."""
+        twin = copy.copy(self)
+        twin.prompting = Prompting(chat, require_text(prefix), answer_space, whole_answers)
+        return twin
 
     @property
     def config(self) -> Any:
@@ -83,6 +109,21 @@ class Model:
         stated = vars(self.config) | (getattr(self.config, "rope_parameters", None) or {})
         return min([self.context, *(stated[key] for key in _WINDOWS if stated.get(key))])
 
+    @property
+    def readout_rows(self) -> float:
+        """Reading a state out takes three tensors as wide as the vocabulary, worth this many rows of a block."""
+        return self.head.weight.shape[0] / self.head.weight.shape[1] / 8
+
+    @property
+    def heads(self) -> int:
+        return self.config.num_attention_heads
+
+    def has_attention(self, block: int) -> bool:
+        return bool(attention_parts(self.blocks[block]))
+
+    def as_block_output(self, states: Tensor) -> Any:
+        return (states, None) if self._returns_tuples else states
+
     def packs(self, length: int) -> bool:
         """Whether the fast engine may take prompts of this length."""
         return length <= self.fast_length and not is_altered(self.network)
@@ -111,3 +152,28 @@ class Model:
         tolerance = 1e-3 if self.head.weight.dtype == torch.float32 else 5e-2
         error = (found.float() - expected.float()).norm(dim=-1)
         return bool((error <= tolerance * expected.float().norm(dim=-1)).all())
+
+
+@contextmanager
+def _evaluating(network: nn.Module) -> Iterator[None]:
+    training = [part for part in network.modules() if part.training]
+    for part in training:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+def analysing(function: Callable[Concatenate[Model, Arguments], Result]) -> Callable[..., Result]:
+    """Runs it without gradients or dropout, and leaves the network in the mode that it was in."""
+
+    @wraps(function)
+    def guarded(model: Model, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if not isinstance(model, Model):
+            raise HopdepthError(f"model must be what `load_model` or `wrap_model` gives, not {type(model).__name__}.")
+        with torch.no_grad(), _evaluating(model.network):
+            return function(model, *args, **kwargs)
+
+    return guarded

@@ -24,6 +24,7 @@ class Pack:
     # For each row, in order of birth:
     position: Indices
     origin: Indices  # the row whose state it starts from
+    place: Indices  # the prompt row whose position it has
     tokens: Indices  # of the prompts' rows, which come first
 
     @property
@@ -52,19 +53,22 @@ def pack_prompts(prompts: Sequence[Sequence[int]], *, share_prefixes: bool = Tru
     rows[order] = np.maximum.accumulate(np.where(owned, _numbered(owned), 0), axis=0)
     position = np.nonzero(owned)[1]
     origin = np.arange(len(position))
-    return Pack(rows, first, length, np.zeros_like(length), position, origin, tokens[order][owned])
+    return Pack(rows, first, length, np.zeros_like(length), position, origin, origin, tokens[order][owned])
 
 
-def add_patches(pack: Pack, source: Indices, target: Indices, layer: Indices, position: Indices) -> Pack:
+def add_patches(
+    pack: Pack, source: Indices, target: Indices, layer: Indices, position: Indices, taken: Indices | None = None
+) -> Pack:
     """Add a run for each patch: `target`, with the state of `source` at (`layer`, `position`).
 
     A patch changes nothing below its layer or before its position, so its run starts there. `layer` must be
-    sorted, and lie between 1 and the last block.
+    sorted, and lie below L. `taken` are the positions in `source`, where they are others.
     """
     places = np.arange(pack.rows.shape[1])
     owned = (places >= position[:, None]) & (places < pack.length[target, None])
     rows = np.where(owned, len(pack.position) + _numbered(owned), pack.rows[target])
-    origin = np.where(places == position[:, None], pack.rows[source], pack.rows[target])
+    patched = pack.rows[source, position if taken is None else taken]
+    origin = np.where(places == position[:, None], patched[:, None], pack.rows[target])
     return Pack(
         rows=np.concatenate([pack.rows, rows]),
         first=np.concatenate([pack.first, position]),
@@ -72,6 +76,7 @@ def add_patches(pack: Pack, source: Indices, target: Indices, layer: Indices, po
         birth=np.concatenate([pack.birth, layer]),
         position=np.concatenate([pack.position, np.nonzero(owned)[1]]),
         origin=np.concatenate([pack.origin, origin[owned]]),
+        place=np.concatenate([pack.place, pack.rows[target][owned]]),
         tokens=pack.tokens,
     )
 

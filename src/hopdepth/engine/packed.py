@@ -54,6 +54,7 @@ class PackedPass:
     def __init__(self, model: Model, pack: Pack) -> None:
         self.model, self.pack = model, pack
         self.origin = torch.as_tensor(pack.origin, device=model.device)
+        self.place = torch.as_tensor(pack.place, device=model.device)
         self.calls: list[tuple[tuple[Any, ...], dict[str, Any]]] = []
         self.states = self._embed()
         self.attention = PackedAttention(pack, self.states)
@@ -92,7 +93,7 @@ class PackedPass:
         with suppress(_AttentionDone):
             self._advance(last, attend_and_stop)
         final = torch.as_tensor(self.pack.final_rows, device=self.model.device)
-        return self._block(last, self.states[final], self.origin[final], lambda *_: mixed[0])
+        return self._block(last, self.states[final], self.place[final], lambda *_: mixed[0])
 
     def _embed(self) -> Tensor:
         """Let the model embed the prompts and work out each block's arguments, but run no block."""
@@ -116,18 +117,20 @@ class PackedPass:
         origin = self.origin[: self.pack.rows_alive(layer)]
         if len(origin) > len(self.states):
             self.states = torch.cat([self.states, self._starting_states(origin[len(self.states) :])])
-        self.states = self._block(layer, self.states, origin, attend or partial(self.attention, layer))
+        self.states = self._block(
+            layer, self.states, self.place[: len(origin)], attend or partial(self.attention, layer)
+        )
 
     def _starting_states(self, origin: Tensor) -> Tensor:
         return self.states.index_select(0, origin)
 
-    def _block(self, layer: int, states: Tensor, origin: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+    def _block(self, layer: int, states: Tensor, place: Tensor, attend: Callable[..., Tensor]) -> Tensor:
         def for_rows(argument: Any) -> Any:
-            """Positions and rotary angles: a row takes those of the prompt row that it came from."""
+            """Positions and rotary angles: a row takes those of the prompt row in its place."""
             if isinstance(argument, tuple):
                 return tuple(map(for_rows, argument))
             if isinstance(argument, Tensor) and argument.shape[:2] == (1, len(self.pack.tokens)):
-                return argument.index_select(1, origin)
+                return argument.index_select(1, place)
             return argument
 
         args, kwargs = self.calls[layer]

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from hopdepth.engine.foreign import is_altered
 from hopdepth.engine.model import Model
-from hopdepth.engine.tokens import Tokens
 from hopdepth.errors import HopdepthError
+from hopdepth.prompts.tokens import Tokens
 
 
 def states_and_logits(model: Model, tokens: Tokens) -> tuple[Tensor, Tensor]:

@@ -25,11 +25,28 @@ class Trace:
     tokens: Tensor
     calls: list[Call]  # in the order in which they ended
     logits: Tensor
+    tuples: set[nn.Module]  # those that return their state in a tuple
+
+    def width_of(self, module: nn.Module) -> int:
+        return next(call.output.shape[-1] for call in self.calls if call.module is module and call.output is not None)
+
+    def last_projection(self, parts: set[nn.Module], width: int) -> nn.Module | None:
+        """The last linear layer among `parts` to give a vector as wide as the residual stream, with its adapter."""
+        found = [
+            call.module
+            for call in self.calls
+            if call.module in parts
+            and isinstance(getattr(call.module, "base_layer", call.module), nn.Linear | Conv1D)
+            and call.output is not None
+            and call.output.shape[-1] == width
+        ]
+        return found[-1] if found else None
 
 
 @torch.no_grad()
 def trace(network: Any) -> Trace:
     calls: list[Call] = []
+    tuples: set[nn.Module] = set()
     inputs: dict[nn.Module, Tensor | None] = {}
 
     def enter(module: nn.Module, args: tuple[Any, ...]) -> None:
@@ -37,6 +54,8 @@ def trace(network: Any) -> Trace:
 
     def leave(module: nn.Module, _: object, output: Any) -> None:
         calls.append(Call(module, inputs[module], _first_tensor(output)))
+        if isinstance(output, tuple | list):
+            tuples.add(module)
 
     embedding = network.get_input_embeddings().weight
     tokens = torch.arange(4, 10, device=embedding.device)[None] % len(embedding)
@@ -45,7 +64,7 @@ def trace(network: Any) -> Trace:
             hooks.enter_context(module.register_forward_pre_hook(enter))
             hooks.enter_context(module.register_forward_hook(leave))
         logits = network(tokens, use_cache=False).logits
-    return Trace(tokens, calls, logits)
+    return Trace(tokens, calls, logits, tuples)
 
 
 def _first_tensor(value: Any) -> Tensor | None:
@@ -84,6 +103,26 @@ def attention_parts(block: nn.Module) -> list[nn.Module]:
         is_attention = any(word in kind for word in ("Attention", "Attn", "MLA")) and "Norm" not in kind
         parts += [child] if is_attention else attention_parts(child)
     return parts
+
+
+def _mixers(block: nn.Module) -> list[nn.Module]:
+    """The parts through which other tokens reach a token: attention, or a convolution or recurrence."""
+    parts = attention_parts(block)
+    others = (child for child in block.children() if not set(parts) & set(child.modules()))
+    return parts + [child for child in others if any(isinstance(part, nn.Conv1d) for part in child.modules())]
+
+
+def mixer_outputs(block: nn.Module, seen: Trace) -> list[nn.Module]:
+    """Their output projections. A mixer's own result will not do, since some add the residual stream to it."""
+    found = (seen.last_projection(set(part.modules()), seen.width_of(block)) for part in _mixers(block))
+    return [layer for layer in found if layer is not None]
+
+
+def mlp_output(block: nn.Module, seen: Trace) -> nn.Module | None:
+    """The module whose result is what a block's MLP, or its mixture of experts, adds to the residual stream."""
+    rest = set(block.modules()) - {inner for part in _mixers(block) for inner in part.modules()}
+    mixtures = (child for child in block.children() if any("expert" in name for name, _ in child.named_children()))
+    return next(mixtures, None) or seen.last_projection(rest, seen.width_of(block))
 
 
 def lora_layers(blocks: nn.ModuleList, seen: Trace) -> list[nn.Module]:

@@ -18,3 +18,7 @@ class Recipe:
     lora_rank: int = 16
     lora_alpha: int = 32
     lora_dropout: float = 0.05
+    lessons: str = ""  # the task that gives fresh contexts for a curriculum, in place of a fixed set of stories
+    contexts: int = 0  # in an epoch of those
+    max_hops: int = 0  # at which the curriculum ends
+    from_scratch: bool = False  # and so with Muon

@@ -6,16 +6,17 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from hopdepth.finetuning.recipe import TRAINING_VERSION
+from hopdepth.prompts.prompting import wants_space
 from hopdepth.runtime.contents import listing
 from hopdepth.runtime.files import atomic, digest, read_json, write_json
 from hopdepth.tables import TRAINING_CURVE, read_provenance
-from hopdepth.tasks.candidates import candidates_of
+from hopdepth.tasks.candidates import candidates_for, candidates_of
 from hopdepth.tasks.records import Story, load_stories, record_line
 
 RECORD = "hopdepth.json"
@@ -34,6 +35,7 @@ class Order:
     variant: str  # spelt out, since Snakemake's cache does not look at wildcards
     recipe: dict[str, Any]  # those of `Recipe`'s fields that its regime uses
     keep_epochs: list[int]
+    prompting: dict[str, Any]  # where it is not the default
 
 
 @dataclass(frozen=True)
@@ -44,16 +46,25 @@ class Finetune:
     stories: Sequence[Story]
     recipe: dict[str, Any]
     keep_epochs: list[int]
+    prompting: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, manifest: str, stories: str, order: Order) -> "Finetune":
-        return cls(read_json(manifest), load_stories(stories), order.recipe, order.keep_epochs)
+        return cls(read_json(manifest), load_stories(stories), order.recipe, order.keep_epochs, order.prompting)
 
     @cached_property
     def training(self) -> dict[str, Any]:
         # The candidates count, since what they all begin with moves into the prompts.
         taught = [[(story.prompt, story.answer) for story in self.stories], sorted(candidates_of(self.stories))]
-        return {"version": TRAINING_VERSION, "stories": digest(taught)}
+        sets = candidates_for(self.stories)
+        special = {
+            "prompting": self.prompting,
+            "unspaced": any(not wants_space(story.prompt) for story in self.stories),
+            "candidates": len(set(map(id, sets))) > 1 and digest(sets),
+        }
+        return {"version": TRAINING_VERSION, "stories": digest(taught)} | {
+            key: one for key, one in special.items() if one
+        }
 
     @property
     def name(self) -> str:
@@ -74,9 +85,10 @@ class Finetune:
     def _has_training(self, record: dict[str, Any]) -> bool:
         if "training" in record:
             return record["training"] == self.training
-        # A record without it is of training version 1, and knows its stories by their file.
+        # A record without it is of training version 1 with nothing special, and knows its stories by their file.
         stored = "".join(map(record_line, self.stories)).encode()
-        return TRAINING_VERSION == 1 and record["inputs"]["stories"] == hashlib.sha256(stored).hexdigest()
+        plain = self.training == {"version": 1, "stories": self.training["stories"]}
+        return plain and record["inputs"]["stories"] == hashlib.sha256(stored).hexdigest()
 
     def find(self, variant: str) -> Path | None:
         """Of equal ones, that which this variant has used before."""

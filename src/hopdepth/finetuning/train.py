@@ -11,6 +11,7 @@ from transformers import TrainerCallback, set_seed
 
 from hopdepth.engine.model import Model
 from hopdepth.errors import HopdepthError
+from hopdepth.finetuning.lessons import LessonTrainer
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.resuming import Checkpoints, NotRestored, discard_checkpoints, latest_checkpoint
 from hopdepth.finetuning.trainer import AnswerTrainer
@@ -35,7 +36,7 @@ def finetune(
     loaded back. `resume_folder` must serve this model, these stories and this recipe alone. After a crash,
     `after_epoch` may see an epoch again, and misses none.
     """
-    trainer = AnswerTrainer(model, stories, recipe, resume_folder)
+    trainer = (LessonTrainer if recipe.lessons else AnswerTrainer)(model, stories, recipe, resume_folder)
     trainer.add_callback(_Monitor())
     trainer.add_callback(_EpochEnds(after_epoch))
     trainer.add_callback(Checkpoints(resume_folder, save_seconds))
@@ -57,7 +58,7 @@ def finetune(
             "worse than guessing. Lower finetune.learning_rate."
         )
     steps = [entry for entry in trainer.state.log_history if "loss" in entry]
-    return trainer.model, pd.DataFrame(steps)[["step", "epoch", "loss", "grad_norm", "learning_rate"]]
+    return trainer.model, pd.DataFrame(steps)[list(trainer.logged)]
 
 
 def save(network: Any, model: Model, folder: Path, *, base: str, base_revision: str | None) -> None:

@@ -1,4 +1,4 @@
-"""TRL's SFTTrainer, set up for one supervised token a story and fed through the packed engine."""
+"""TRL's SFTTrainer, set up to supervise each story's answer alone, and fed through the packed engine."""
 
 import math
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model
 from hopdepth.engine.pack import pack_prompts
 from hopdepth.engine.packed import PackedPass
-from hopdepth.engine.tokens import encode_stories
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
+from hopdepth.prompts.answers import STOP, encode_stories
 from hopdepth.tasks.records import Story
 
 IGNORED = -100
@@ -27,6 +27,8 @@ _SAMPLE = 32
 
 
 class AnswerTrainer(SFTTrainer):
+    logged: tuple[str, ...] = ("step", "epoch", "loss", "grad_norm", "learning_rate")
+
     def __init__(self, subject: Model, stories: Sequence[Story], recipe: Recipe, folder: Path) -> None:
         self.subject = subject
         super().__init__(
@@ -36,10 +38,11 @@ class AnswerTrainer(SFTTrainer):
             processing_class=subject.tokenizer,
         )
         self.remove_callback(PrinterCallback)
+        self.sample = self.train_dataset.to_list()[:: math.ceil(len(stories) / _SAMPLE)]
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], **options: Any) -> Any:
         ids, labelled = inputs["input_ids"], inputs["labels"] != IGNORED
-        ends = labelled.int().argmax(dim=1).tolist()
+        ends = (labelled * torch.arange(ids.shape[1], device=ids.device)).amax(dim=1).tolist()
         if not self.subject.packs(max(ends)):
             # Not TRL's loss, which adds a router's, and scales logits only for the models that it knows.
             logits = model(input_ids=ids, attention_mask=inputs["attention_mask"], use_cache=False).logits
@@ -47,14 +50,18 @@ class AnswerTrainer(SFTTrainer):
         prompts = [row[:end] for row, end in zip(ids.tolist(), ends, strict=True)]
         with fast_kernels(self.subject.network):
             # Shared rows would share their dropout.
-            states = PackedPass(self.subject, pack_prompts(prompts, share_prefixes=False)).final_states()
+            pack = pack_prompts(prompts, share_prefixes=False)
+            if labelled.sum() == len(prompts):
+                states = PackedPass(self.subject, pack).final_states()
+            else:
+                *_, states = PackedPass(self.subject, pack).layer_states()
+                states = states[pack.rows[labelled[:, 1 : max(ends) + 1].cpu().numpy()]]
             return cross_entropy(self.subject.logits(states), inputs["labels"][labelled])
 
     @torch.no_grad()
     def sample_loss(self) -> float:
         """The mean loss on a few training stories, without dropout."""
-        rows, size = self.train_dataset.to_list(), self.args.train_batch_size
-        rows = rows[:: math.ceil(len(rows) / _SAMPLE)]
+        rows, size = self.sample, self.args.train_batch_size
         batches = [rows[start : start + size] for start in range(0, len(rows), size)]
         self.model.eval()
         losses = (self.compute_loss(self.model, self._prepare_inputs(self.data_collator(one))) for one in batches)
@@ -73,18 +80,21 @@ class AnswerTrainer(SFTTrainer):
 
 def answer_dataset(model: Model, stories: Sequence[Story], max_length: int) -> Dataset:
     """Explicit labels, since TRL's own formats also supervise an EOS or the whole prompt."""
-    prompts, token_of = encode_stories(model, stories)
+    scoring, end = encode_stories(model, stories), model.tokenizer.eos_token_id
+    # An answer with which another begins is taught to stop there.
+    tokens = ([end if step.token == STOP else step.token for step in steps] for steps in scoring.steps)
+    rows = [
+        (prompt, [one for one in answer if one is not None])
+        for prompt, answer in zip(scoring.prompts, tokens, strict=True)
+    ]
     limit = min(max_length, model.limit or max_length)
-    if overlong := [story.id for story, tokens in zip(stories, prompts, strict=True) if len(tokens) >= limit]:
+    if overlong := [story.id for story, row in zip(stories, rows, strict=True) if sum(map(len, row)) > limit]:
         raise HopdepthError(
             f"{len(overlong)} of {len(stories)} training stories, such as {overlong[0]}, are longer than "
             f"{limit} tokens with their answer. Shorten them or raise finetune.max_length."
         )
     return Dataset.from_list(
-        [
-            {"input_ids": [*tokens, answer], "labels": [*[IGNORED] * len(tokens), answer]}
-            for tokens, answer in zip(prompts, (token_of[story.answer] for story in stories), strict=True)
-        ]
+        [{"input_ids": prompt + answer, "labels": [IGNORED] * len(prompt) + answer} for prompt, answer in rows]
     )
 
 
@@ -134,5 +144,8 @@ def training_config(model: Model, recipe: Recipe, folder: Path) -> SFTConfig:
         disable_tqdm=True,
         report_to="none",
     )
+    if recipe.lessons:  # the hardest come last, and need the full rate too
+        steps = recipe.epochs * math.ceil(recipe.contexts / recipe.batch_size)
+        config.lr_scheduler_type, config.lr_scheduler_kwargs = "warmup_stable_decay", {"num_decay_steps": steps // 5}
     config._n_gpu = min(1, torch.cuda.device_count(), config.n_gpu)  # the trainer would take every GPU in sight
     return config

@@ -8,19 +8,19 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from hopdepth.engine.kernels import fast_kernels
-from hopdepth.engine.model import Model
+from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.pack import add_patches, pack_prompts
 from hopdepth.engine.packed import PackedPass, Unsupported
 from hopdepth.engine.plain import states_and_logits
 from hopdepth.engine.structure import attention_parts
-from hopdepth.engine.tokens import Tokens, encode_texts
 from hopdepth.errors import HopdepthError
+from hopdepth.prompts.tokens import Tokens, encode_texts
 
 log = logging.getLogger(__name__)
 _PROBE = "Anna is Tom's sister. Anna has a son called Carl. Therefore, Carl is Tom's"
 
 
-@torch.no_grad()
+@analysing
 def check(model: Model) -> None:
     """Refuse a model whose lens is wrong, and set how long a prompt the fast engine may take."""
     tokens = encode_texts(model, [_PROBE])[0][: min(model.context, 24)]

@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from hopdepth.engine.chunks import rows_within
 from hopdepth.engine.model import Model
 from hopdepth.errors import HopdepthError
 from hopdepth.loading.adapters import merged, stored_shapes
-from hopdepth.loading.selfcheck import check
 from hopdepth.loading.sources import require_files
 from hopdepth.loading.tokenizer import load_tokenizer
+from hopdepth.loading.wrapping import wrap_model
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 # Stored beside a language model, but no part of how it predicts: constants that older versions of transformers
@@ -41,8 +39,6 @@ def load_folder(
 ) -> Model:
     if not isinstance(dtype, str) or dtype not in DTYPES:
         raise HopdepthError(f"dtype must be one of {list(DTYPES)}, not {dtype!r}.")
-    if memory_mb is not None and not (isinstance(memory_mb, Real) and 0 < memory_mb < float("inf")):
-        raise HopdepthError(f"memory_mb must be a number above 0, not {memory_mb!r}.")
     target = _device(device)
     require_files(name, folder, allow_pickle=allow_pickle, weights=random_seed is None)
     for adapter in adapters:
@@ -64,9 +60,8 @@ def load_folder(
             weight.data = weight.data.to(DTYPES[dtype])
 
     network.to(target).eval().requires_grad_(False)
-    model = Model(name, network, tokenizer, revision)
-    model.chunk_rows = rows_within(model, memory_mb)
-    check(model)
+    model = wrap_model(network, tokenizer, name=name, memory_mb=memory_mb)
+    model.revision = revision
     return model
 
 

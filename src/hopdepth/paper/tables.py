@@ -60,7 +60,7 @@ def table2(rows: list[Cell]) -> tuple[pd.DataFrame, pd.DataFrame]:
                 **about,
                 **_answers(last),
                 "answer_perplexity_mean_over_hops": np.mean([hop["answer_perplexity"] for hop in per_hop]),
-                "test_hops": " ".join(str(hop["hops"]) for hop in per_hop),
+                "test_hops": " ".join(f"{hop['hops']:g}" for hop in per_hop),
                 **{key: text.get(key) for key in ("text_perplexity", "corpus", "text_tokens", "window", "stride")},
             }
         )
@@ -68,7 +68,12 @@ def table2(rows: list[Cell]) -> tuple[pd.DataFrame, pd.DataFrame]:
         columns = ["model", "regime", "max_hops", "answer_perplexity"]
         return pd.DataFrame(columns=[*columns, "text_perplexity"]), pd.DataFrame(columns=[*columns, "hops"])
     types = dict.fromkeys(("max_hops", "text_tokens", "window", "stride"), "Int64") | {"text_perplexity": "float64"}
-    return pd.DataFrame(overall).astype(types), pd.DataFrame(by_hops).astype({"max_hops": "Int64"})
+    return named(pd.DataFrame(overall).astype(types)), named(pd.DataFrame(by_hops).astype({"max_hops": "Int64"}))
+
+
+def named(table: pd.DataFrame) -> pd.DataFrame:
+    """The verdicts have an `accuracy` too, which is that of the top candidate."""
+    return table.assign(top_token_accuracy=table.accuracy)
 
 
 def _answers(last_layer: pd.DataFrame) -> dict[str, Any]:

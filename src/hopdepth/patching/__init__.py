@@ -1,5 +1,5 @@
-"""Causal patching: how much of one run's prediction a single state carries into another run."""
+"""Activation patching: how much of one run's prediction a single state carries into another run."""
 
-from hopdepth.patching.recovery import patch
+from hopdepth.patching.recovery import patch, patch_heads
 
-__all__ = ["patch"]
+__all__ = ["patch", "patch_heads"]

@@ -7,7 +7,8 @@ import pandas as pd
 
 from hopdepth.engine.model import Model
 from hopdepth.patching.cells import Cells
-from hopdepth.patching.flips import EncodedPair, find_flips
+from hopdepth.patching.flips import find_flips
+from hopdepth.patching.pairs import EncodedPair
 from hopdepth.patching.recovery import score
 from hopdepth.tasks.records import Pair
 
@@ -35,33 +36,37 @@ def recovery_curves(
             "hops": hops,
             "link": link,
             "candidates": len(search.candidates),
-            "skipped": search.skipped,
+            "skipped": search.skipped.total(),
             "examined": search.examined,
             "flipped": kept.get((hops, link), 0),
+            "skipped_because": "; ".join(f"{count} {reason}" for reason, count in search.skipped.items()),
         }
         for (hops, link), search in searches.items()
     )
     return curves, flips.assign(flip_rate=flips.flipped / flips.examined, layers=model.layers)
 
 
-def _curves(model: Model, flipped: list[EncodedPair], engine: str) -> pd.DataFrame:
+def _curves(model: Model, flipped: list[tuple[Pair, EncodedPair]], engine: str) -> pd.DataFrame:
     if not flipped:
         return pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
     # Prompts that begin alike go side by side, where the engine shares their prefix.
-    flipped = sorted(flipped, key=lambda one: one.original)
-    prompts = [tokens for one in flipped for tokens in (one.original, one.counterfactual)]
-    sites = np.array([(one.replaced, len(one.original) - 1) for one in flipped])
+    pairs, encoded = zip(*sorted(flipped, key=lambda one: one[1].prompts[0]), strict=True)
+    prompts, answers = [side for one in encoded for side in one.prompts], np.ravel([one.answers for one in encoded])
+    sites = np.column_stack(
+        [np.ravel([one.alignment.replaced for one in encoded]), [len(side) - 1 for side in prompts]]
+    )
     source, site, layer = np.indices((len(prompts), 2, model.layers + 1)).reshape(3, -1)
-    table = score(model, Cells(prompts, sites[:, 0], source, layer, sites[source // 2, site]), engine)
+    alignments = [one.alignment for one in encoded]
+    table = score(model, Cells(prompts, alignments, source, layer, sites[source ^ 1, site], answers=answers), engine)
 
     about = pd.DataFrame(
-        [(one.pair.id, one.pair.story_id, one.pair.hops, one.pair.link) for one in flipped],
+        [(pair.id, pair.story_id, pair.hops, pair.link) for pair in pairs],
         columns=["pair_id", "story_id", "hops", "link"],
     )
     table = pd.concat([about.iloc[table.source // 2].reset_index(drop=True), table], axis=1)
     table["site"] = np.where(site[np.isin(source, table.source)] == 0, "replaced", "final")
     table["source"] = np.where(table.source % 2 == 0, "original", "counterfactual")
-    table = table[list(_COLUMNS)].astype(_COLUMNS)
-    if clusters := {one.pair.id: one.pair.details["cluster"] for one in flipped if "cluster" in one.pair.details}:
+    table = table[list(_COLUMNS)].astype(_COLUMNS | {"hops": about.hops.dtype})
+    if clusters := {pair.id: pair.details["cluster"] for pair in pairs if "cluster" in pair.details}:
         table["cluster"] = table.pair_id.map(clusters)
     return table.sort_values(["hops", "link", "pair_id"], kind="stable")

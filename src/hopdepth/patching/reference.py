@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
-from hopdepth.engine.model import Model
+from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.plain import block_state
 from hopdepth.patching.cells import Cells, LogitDiffs
 from hopdepth.runtime.progress import Progress
 
 
-@torch.no_grad()
+@analysing
 def logit_diffs(model: Model, cells: Cells) -> LogitDiffs:
     with _left_as_found(model.network):
         return _traced(model, cells)
@@ -54,14 +55,15 @@ def _traced(model: Model, cells: Cells) -> LogitDiffs:
                 final = traced.output.logits[0, -1].float().save()
             states.append(saved)
             logits.append(final)
-        tops = [int(final.argmax()) for final in logits]
+        tops = cells.tokens(torch.stack(logits).argmax(-1), np.array([pair, pair + 1])).tolist()
         top += tops
         clean += [float(logits[side][tops[side]] - logits[side][tops[1 - side]]) for side in (0, 1)]
 
         for cell in (cells.source // 2 == pair // 2).nonzero()[0]:
             side, layer, position = cells.source[cell] % 2, int(cells.layer[cell]), int(cells.position[cell])
+            taken = int(cells.partner[pair + 1 - side, position])
             with traced.trace(ids[1 - side], use_cache=False):
-                state(layer)[:, position] = states[side][layer][:, position]
+                state(layer)[:, position] = states[side][layer][:, taken]
                 final = traced.output.logits[0, -1].float().save()
             patched[cell] = float(final[tops[side]] - final[tops[1 - side]])
             progress.advance()

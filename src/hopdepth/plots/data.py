@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from hopdepth.tables import read_table
+from hopdepth.tasks.levels import nearest
 from hopdepth.tasks.task import Wording
 
 LABELS = ["family", "model", "regime"]
@@ -39,13 +41,31 @@ class Spec:
     parts: tuple[Part, ...] = ()
     notes: tuple[str, ...] = ()
     wording: Wording = Wording()
-    levels: tuple[int, ...] = ()  # a user's difficulties
+    levels: tuple[float, ...] = ()  # a user's difficulties; others are drawn as the nearest of these
+    level_names: tuple[str, ...] = ()
+    stand_ins: bool = False
     variants: str = ""
     measures: tuple[str, ...] = ()
     terms: tuple[str, ...] = ("hops",)
     meaning: str = ""  # of the measures, or of the pairs' replacement
     by: str = ""
-    hops: int | None = None
+    hops: float | None = None
+
+    def name_of(self, hops: float) -> str:
+        return dict(zip(self.levels, self.level_names, strict=False)).get(hops, f"{hops:g}")
+
+    def level(self, hops: float) -> str:
+        return self.wording.level.format(self.name_of(hops))
+
+    def binned(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(hops=nearest(table.hops, self.levels)) if self.levels and len(table) else table
+
+    def label_levels(self, axis: Any, otherwise: Any) -> None:
+        """`otherwise` places the ticks of a task whose difficulties have no names."""
+        if 0 < len(self.level_names) <= 8:
+            axis.set_ticks(self.levels, self.level_names)
+        else:
+            axis.set_major_locator(otherwise)
 
     @property
     def files(self) -> list[str]:
@@ -54,7 +74,10 @@ class Spec:
 
 def per_variant(spec: Spec, summarise: Callable[..., pd.DataFrame]) -> pd.DataFrame:
     """Summarise each variant's tables, given in the order of the spec's `reads`, and label the rows."""
-    return pd.concat([labelled(summarise(*map(part.read, spec.reads)), part) for part in spec.parts], ignore_index=True)
+    return pd.concat(
+        [labelled(summarise(*(spec.binned(part.read(name)) for name in spec.reads)), part) for part in spec.parts],
+        ignore_index=True,
+    )
 
 
 def labelled(table: pd.DataFrame, part: Part) -> pd.DataFrame:

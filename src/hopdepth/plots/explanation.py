@@ -9,8 +9,8 @@ from hopdepth.plots.kinds import lens_grid, patching_grid
 from hopdepth.plots.page import page
 
 
-def draw(model: str, lens: pd.DataFrame, grid: pd.DataFrame | None, replaced: int | None) -> Figure:
-    lens = heat.with_printable_tokens(lens).assign(replaced=replaced)
+def draw(model: str, lens: pd.DataFrame, grid: pd.DataFrame | None, replaced: tuple[int, int] | None) -> Figure:
+    lens = heat.with_printable_tokens(lens).assign(replaced=replaced and replaced[0])
     tokens, layers = heat.extent(lens)
     heights = [0.125 * tokens + 0.8, *([3.0] if grid is not None else [])]
     caption = "Each cell of the lens holds the most likely next token."
@@ -23,7 +23,7 @@ def draw(model: str, lens: pd.DataFrame, grid: pd.DataFrame | None, replaced: in
     top.set_title("Logit lens")
     heat.colour_bar(figure, "Probability of the top token", lens_grid.COLOURS, top=1, beside=[top])
     if grid is not None:
-        grid = heat.with_printable_tokens(grid).assign(replaced=replaced)
+        grid = heat.with_printable_tokens(grid).assign(replaced=replaced and replaced[1])
         heat.layers_by_tokens(bottom[0], grid, "recovery", patching_grid.COLOURS, top=1)
         bottom[0].set_title(f'Patching: from "{grid.target_top.iloc[0]}" back to "{grid.source_top.iloc[0]}"')
         heat.colour_bar(figure, "Recovery", patching_grid.COLOURS, top=1, extend="max", beside=bottom)

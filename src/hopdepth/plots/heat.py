@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -12,7 +13,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec, per_variant
-from hopdepth.plots.page import Panel, facets, variant_groups, variant_labels
+from hopdepth.plots.page import NO_PAIR, Page, Panel, facets, variant_groups, variant_labels
 from hopdepth.plots.style import printable
 
 _TEXT_COLUMNS = ("token", "top_token", "source_top", "target_top")
@@ -52,8 +53,10 @@ def example_facets(
     side: str,
     note: Callable[[pd.DataFrame], str],
     **layout: Any,
-) -> tuple[Figure, list[Panel]]:
+) -> tuple[Page, list[Panel]]:
     """The panels that have an example; the others are marked as missing."""
+    if spec.levels and data.layer.notna().any():
+        data = data[data.layer.notna()]
     figure, panels = facets(
         spec,
         f"{caption} n = 1 pair a panel: the first that flips at the middle link, or else the nearest. "
@@ -62,15 +65,14 @@ def example_facets(
         column=variant_labels(data),
         row=data.hops.astype(str) + data[side],
         group=variant_groups(data),
-        note=lambda cell: (
-            spec.wording.level.format(cell.hops.iloc[0]) + ("" if cell.layer.isna().all() else f", {note(cell)}")
-        ),
+        note=lambda cell: spec.level(cell.hops.iloc[0]) + ("" if cell.layer.isna().all() else f", {note(cell)}"),
         **layout,
     )
     for panel in panels:
         if panel.data.layer.isna().all():
             panel.axes.text(0.5, 0.5, "missing: no pair flipped", ha="center", color="0.4")
             panel.axes.set(xticks=[], yticks=[], xlabel="Token", ylabel="Layer")
+    figure.empty = "" if data.layer.notna().any() else NO_PAIR
     return figure, [panel for panel in panels if panel.data.layer.notna().any()]
 
 
@@ -93,10 +95,10 @@ def layers_by_tokens(axes: Axes, data: pd.DataFrame, value: str, colours: str, t
 
 def label_tokens(axis: Any, data: pd.DataFrame, rotation: int) -> None:
     tokens = data.drop_duplicates("position").sort_values("position")
-    axis.set_ticks(tokens.position.to_numpy(float) + 0.5, tokens.token, rotation=rotation, fontsize=6.5)
+    axis.set_ticks(np.arange(len(tokens)) + 0.5, tokens.token, rotation=rotation, fontsize=6.5)
     axis.set_tick_params(length=0, pad=2.5)
-    if pd.notna(replaced := data.replaced.iloc[0]):
-        axis.get_ticklabels()[replaced].set(fontweight="bold", color="#b2182b")
+    for index in np.flatnonzero((tokens.position == tokens.replaced).fillna(False)):
+        axis.get_ticklabels()[index].set(fontweight="bold", color="#b2182b")
     axis.set_label_text("Token")
 
 

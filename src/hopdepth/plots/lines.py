@@ -27,8 +27,12 @@ def banded_lines(axes: Axes, data: pd.DataFrame, hue: str, palette: dict[Any, An
     axes.margins(x=0.01)
 
 
-def hop_palette(hops: Iterable[int], spec: Spec) -> dict[Any, Any]:
+def hop_palette(hops: Iterable[float], spec: Spec) -> dict[Any, Any]:
     return {count: hop_colour(count, spec) for count in sorted(set(hops))}
+
+
+def hop_legend(figure: Figure, spec: Spec, palette: dict[Any, Any], styles: Sequence[tuple[str, Any]] = ()) -> None:
+    legend(figure, spec.wording.axis, {spec.name_of(hops): colour for hops, colour in palette.items()}, styles)
 
 
 def legend(figure: Figure, title: str, palette: dict[Any, Any], styles: Sequence[tuple[str, Any]] = ()) -> None:

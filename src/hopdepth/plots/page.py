@@ -1,5 +1,6 @@
 """A figure's title, caption and grid of panels."""
 
+import io
 import math
 import re
 import textwrap
@@ -12,9 +13,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec
-from hopdepth.plots.style import legible
+from hopdepth.plots.style import legible, theme
 
 _NARROWEST = 6.5  # inches
+NO_PAIR = "no pair flipped"
+
+
+class Page(Figure):
+    """Its caption is kept as text, for the report and the file's metadata."""
+
+    caption = ""
+    empty = ""  # why it shows nothing, if it does not
+
+    def _repr_png_(self) -> bytes:
+        """For a notebook, which shows a figure by itself only once pyplot has been used."""
+        with theme():
+            self.savefig(picture := io.BytesIO(), format="png", dpi=110)
+        return picture.getvalue()
 
 
 @dataclass(frozen=True)
@@ -26,18 +41,19 @@ class Panel:
 
 
 def title_of(spec: Spec) -> str:
-    number = re.match(r"fig(B?)0?(\d+)_", spec.name)
-    return f"Figure {number[1]}{number[2]}. {spec.title}" if number else spec.title
+    """A user's own figure does not carry the paper's number."""
+    number = not spec.levels and re.match(r"fig(B?)0?(\d+)_", spec.name)
+    title = f"Figure {number[1]}{number[2]}. {spec.title}" if number else spec.title
+    return title + " (random stand-in models)" * spec.stand_ins
 
 
-def page(spec: Spec, caption: str, width: float, height: float) -> Figure:
-    """An empty figure with `height` inches left between its title and its caption."""
+def page(spec: Spec, caption: str, width: float, height: float) -> Page:
+    """An empty figure with `height` inches left under its title."""
     width = max(width, _NARROWEST)
-    title = textwrap.wrap(title_of(spec), int(width * 11), break_on_hyphens=False)
-    lines = textwrap.wrap(legible(" ".join([caption, *spec.notes])), int(width * 17.5), break_on_hyphens=False)
-    figure = Figure(figsize=(width, height + 0.2 * len(title) + 0.13 * len(lines) + 0.2), layout="constrained")
+    title = textwrap.wrap(legible(title_of(spec)), int(width * 11), break_on_hyphens=False)
+    figure = Page(figsize=(width, height + 0.2 * len(title) + 0.1), layout="constrained")
     figure.suptitle("\n".join(title), x=0.08 / width, ha="left", fontsize=10, fontweight="bold")
-    figure.supxlabel("\n".join(lines), x=0.08 / width, ha="left", fontsize=7, color="0.25")
+    figure.caption = " ".join([caption, *spec.notes])
     return figure
 
 
@@ -53,7 +69,7 @@ def facets(
     margin: float = 1.2,
     most_columns: int = 6,
     note: Callable[[pd.DataFrame], str] = lambda _: "",
-) -> tuple[Figure, list[Panel]]:
+) -> tuple[Page, list[Panel]]:
     """A panel for each column and row label. Too many columns wrap into blocks, a group staying together."""
     blocks = _blocks([list(columns.unique()) for _, columns in column.groupby(group, sort=False)], most_columns)
     lines = [(block, name) for block in blocks for name in row[column.isin(block)].unique()]

@@ -5,6 +5,7 @@ import importlib
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -28,9 +29,9 @@ def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], preview: PathL
         small = io.BytesIO()
         figure.savefig(small, format="png", dpi=_PREVIEW_DPI)
     write_csv(csv, data)
-    title, caption = (text.replace("\n", " ") for text in (figure.get_suptitle(), figure.get_supxlabel()))
+    about = {"title": figure.get_suptitle().replace("\n", " "), "caption": figure.caption, "empty": figure.empty}
     png = base64.b64encode(small.getvalue()).decode()
-    write_json(preview, {"name": spec.name, "title": title, "caption": caption, "png": png})
+    write_json(preview, {"name": spec.name, **about, "png": png})
 
 
 def save(figure: Figure, images: Sequence[PathLike], *, dpi: int) -> None:
@@ -38,5 +39,8 @@ def save(figure: Figure, images: Sequence[PathLike], *, dpi: int) -> None:
     figure.set_layout_engine("none")  # laying out is the slow part, and once serves every format
     for image in images:
         image_format = Path(image).suffix[1:].lower()
+        caption: dict[str, Any] = {
+            "Subject" if image_format == "pdf" else "Description": getattr(figure, "caption", "")
+        }
         with atomic(image) as scratch:
-            figure.savefig(scratch, format=image_format, dpi=dpi, metadata=_UNDATED[image_format])
+            figure.savefig(scratch, format=image_format, dpi=dpi, metadata=_UNDATED[image_format] | caption)

@@ -37,13 +37,14 @@ def theme() -> Iterator[None]:
         yield
 
 
-def hop_colour(hops: int, spec: Spec) -> Any:
+def hop_colour(hops: float, spec: Spec) -> Any:
     """One colour-blind-safe scale for every figure of a task.
 
     For family stories it is logarithmic, to part the common low counts. A user's difficulties go by rank.
     """
     if levels := spec.levels:
-        share = levels.index(hops) / max(1, len(levels) - 1)
+        # The scale ends in a yellow that only neighbouring lines make legible.
+        share = levels.index(hops) / max(1, len(levels) - 1) * min(0.85, 0.45 + 0.1 * len(levels))
     else:
         share = math.log(hops / 2) / math.log(15 / 2)
     return mpl.colormaps["viridis"](0.96 * share)

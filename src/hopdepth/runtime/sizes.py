@@ -11,6 +11,10 @@ class Size:
     parameters: int
     layers: int
 
+    @classmethod
+    def of_shape(cls, layers: int, width: int) -> "Size":
+        return cls(12 * layers * width**2 + _VOCABULARY * width, layers)
+
     @property
     def width(self) -> float:
         """Solves parameters = 12 x layers x width² + vocabulary x width."""

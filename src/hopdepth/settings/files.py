@@ -11,6 +11,7 @@ from hopdepth.errors import HopdepthError
 from hopdepth.runtime.text import read_text
 
 Overrides = dict[str, Any]
+_VERBATIM = ("prefix", "prompt", "counterfactual")  # text that a model reads
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -48,7 +49,7 @@ def read_overrides(paths: Iterable[Path]) -> Overrides:
 def tidied(value: Any) -> Any:
     """Keys in lower case, and text without the stray spaces and curly quotes that editors leave."""
     if isinstance(value, dict):
-        plain = {str(tidied(key)).lower(): tidied(item) for key, item in value.items()}
+        plain = {str(tidied(key)).lower(): item if key in _VERBATIM else tidied(item) for key, item in value.items()}
         if len(plain) < len(value):
             raise HopdepthError(f"The config gives a key twice among {list(value)}.")
         return plain

@@ -42,6 +42,24 @@ class TaskKeys(Section):
         Nullable,
         Must("null or a list of different answers, such as [red, blue], with quotes around 'yes' and 'no'"),
     ] = key(None, "The possible answers")
+    columns: Annotated[dict[str, Text], Must('a mapping such as {prompt: "{story} {question}", answer: label}')] = key(
+        {}, "[The file's names for our columns](../docs/own-task.md#other-columns), or templates that join several"
+    )
+    levels: Annotated[
+        Different[Text] | None, Nullable, Must("null or a list of different labels, such as [easy, hard]")
+    ] = key(None, "If the difficulties are labels, their order, easiest first")
+    covariates: Annotated[Different[Text], Must("a list of different column names")] = key(
+        [], "Columns to fit beside difficulty in a conclusion"
+    )
+    chat: Switch = key(False, "Put each prompt in the model's chat template, as the user's message")
+    prefix: Annotated[str, Must("a text")] = key("", "Text to put before every prompt, such as worked examples")
+    answer_space: Annotated[bool | None, Nullable, Must("null, true or false")] = key(
+        None,
+        "Whether a space comes before the answer; null goes by how the prompt ends",
+    )
+    whole_answers: Switch = key(
+        False, "Score every token of an answer, and not only those that tell it from the others"
+    )
 
 
 class StoryKeys(Section):
@@ -69,7 +87,7 @@ class FinetuneKeys(Section):
         ["lora", "full"], "`lora`, `full` or both"
     )
     train_on: Annotated[Names, NotEmpty] = key(
-        ["clutrr"], "[Tasks](../docs/depth.md#controls) to train on, with a finetune for each. `clutrr` is the paper's"
+        ["clutrr"], "[Tasks](../docs/tasks.md) to train on, with a finetune for each. `clutrr` is the paper's"
     )
     seeds: Annotated[
         Annotated[Different[Seed], NotEmpty] | None,
@@ -84,7 +102,7 @@ class FinetuneKeys(Section):
         list[LeftOut],
         Must("a list of mappings with any of model, regime and max_hops, such as [{model: gpt2, regime: full}]"),
     ] = key([], "Finetunes not to train. An entry has any of `model`, `regime` and `max_hops`, and all must match")
-    examples: Count = key(720, "Stories in a training set")
+    examples: Count = key(720, "Stories in a training set. For `pointer`, fresh texts in an epoch")
     epochs: Count = key(2, "Passes over them")
     learning_rate: Positive = key(2e-4, "The rate at the end of the warm-up")
     batch_size: Count = key(8, "Stories in a step")
@@ -108,14 +126,35 @@ class PatchingKeys(Section):
 
 class DepthKeys(Section):
     controls: Names = key(
-        ["matched", "entailed"],
-        "Further [tasks](../docs/depth.md#controls) to test on. Those trained on or patched are added",
+        ["entailed"],
+        "Further [tasks](../docs/tasks.md) to test on. Those trained on or patched are added",
     )
     hops: Hops = key([2, 3, 4, 5], "Hop counts of the `strict`, `matched` and `binding` test stories")
     per_hop: Count = key(21, "Stories for each. A multiple of 21 balances 7 answers and 3 lengths")
     skipping: Switch = key(False, "Also leave out each block in turn. With L layers that costs as much as L/2 lenses")
     plausible: Share = key(0.5, "The probability of the candidates at which a layer's prediction is plausible")
     margin: Share = key(0.01, "For a verdict, a slope within this share of the layers, for each hop, is no effect")
+
+
+class PointerKeys(Section):
+    hops: Hops = key([2, 3, 4, 5], "Hop counts of the [`pointer` task](../docs/tasks.md#pointer)'s test stories")
+    per_hop: Count = key(200, "Stories for each. The probe needs some hundreds in all")
+
+
+class ScratchKeys(Section):
+    train: Annotated[bool | None, Nullable, Must("null, true or false")] = key(
+        None,
+        "Train a small model from scratch on `pointer`, up to the highest of `pointer.hops`. Null does so unless "
+        "`models`, `stand_ins`, `task.file`, `finetune.models` or `finetune.regimes` is given",
+    )
+    seeds: Annotated[Different[Seed], NotEmpty, Must("a list of different whole numbers")] = key(
+        [0], "A model for each"
+    )
+    layers: Count = key(6, "Its blocks")
+    width: Annotated[Count, Field(multiple_of=16), Must("a multiple of 16")] = key(64, "Of its residual stream")
+    steps: Count = key(3000, "Training steps")
+    contexts: Count = key(32, "Fresh texts in a step, each with all of its questions")
+    learning_rate: Positive = key(2e-3, "The rate after the warm-up")
 
 
 class PerplexityKeys(Section):
@@ -177,6 +216,8 @@ class Config(Section):
     finetune: FinetuneKeys = FinetuneKeys()
     patching: PatchingKeys = PatchingKeys()
     depth: DepthKeys = DepthKeys()
+    pointer: PointerKeys = PointerKeys()
+    scratch: ScratchKeys = ScratchKeys()
     perplexity: PerplexityKeys = PerplexityKeys()
     plots: PlotKeys = PlotKeys()
     compute: ComputeKeys = ComputeKeys()

@@ -8,6 +8,7 @@ from hopdepth.runtime import machine
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
 from hopdepth.study.naming import Work
+from hopdepth.study.subjects import UNTRAINED
 
 _LIBRARIES_MB = 1000
 
@@ -40,8 +41,9 @@ def flops(work: Work, size: Size, groups: Sequence[Group], config: Config) -> fl
         sum(g.count for g in groups),
         sum(g.count * g.tokens for g in groups),
     )
+    batch = config.scratch.contexts if UNTRAINED in work.variant.model else config.finetune.batch_size
     # Updating a weight is bound by memory: it takes as long as some 600 operations of a matrix product.
-    updates = count / config.finetune.batch_size * size.parameters * 600 if full else 0
+    updates = count / batch * size.parameters * 600 if full else 0
     return work.variant.epoch * (tokens * size.token_flops * (3.3 if full else 2.2) + updates)
 
 

@@ -35,19 +35,21 @@ def job_counts(study: Study) -> Counter[str]:
         counts.update("pairs" if one.has_pairs else "stories" for one in plain)
     counts.update(audit=len(audited), audit_table=1)
     counts.update("stand_in" if model.revision == STAND_IN else "fetch" for model in study.models.values())
-    counts.update(corpus=bool(counts["perplexity"]), figure=len(outputs.figures))
-    counts.update(["verdicts", "observations", "table1", "table2", "report", "figures"])
+    counts.update(untrained=len(study.untrained), corpus=bool(counts["perplexity"]), figure=len(outputs.figures))
+    counts.update(["conclusions", "verdicts", "observations", "table1", "table2", "report", "figures"])
     return +counts
 
 
 def estimate(study: Study) -> str:
-    sizes = {key: _size(study, model) for key, model in study.models.items()}
+    sizes = {key: _size(study, model) for key, model in (study.models | study.untrained).items()}
     jobs = [(work, size) for work in Outputs(study).jobs if (size := sizes[work.variant.model])]
     counts, cores = job_counts(study), machine.cores()
     threads = {work: resources.local_threads(study, work, cores) for work, _ in jobs}
     memory = {work: costs.memory_mb(work, size, study.groups(work), study.config) for work, size in jobs}
 
-    missing = [size for key, size in sizes.items() if size and _needs_download(study.models[key])]
+    missing = [
+        size for key, size in sizes.items() if size and key in study.models and _needs_download(study.models[key])
+    ]
     download = sum(size.parameters for size in missing)
     kept = sum(_checkpoint_bytes(study, work, size) for work, size in jobs if work.rule == "finetune")
     full = [size.parameters for work, size in jobs if (work.rule, work.variant.regime) == ("finetune", "full")]
@@ -63,7 +65,7 @@ def estimate(study: Study) -> str:
     ]
     lines += [f"Left out, as its size is unknown: {study.models[key].label}" for key, s in sizes.items() if not s]
     too_large = {
-        f"{study.models[work.variant.model].label}"
+        study.subject(work.variant.model).label
         + (f", {work.variant.regime} finetuning" if work.rule == "finetune" else ""): reason
         for work, _ in jobs
         if (reason := costs.shortfall(memory[work]))

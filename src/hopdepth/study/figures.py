@@ -31,7 +31,7 @@ class Entry:
     terms: tuple[str, ...] = ("hops",)
     meaning: str = ""
     by: str = ""
-    hops: int | None = None
+    hops: float | None = None
     any_hops: bool = False
     pairs: str = "siblings"
     long_stories: bool = False
@@ -75,6 +75,8 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
     table, notes, wording = entry.reads[0], tuple(_notes(study, entry, models)), sets.main.wording
     if entry.variants:
         parts = [part for model in models for part in _parts(study, model, entry)]
+    elif table == "means":
+        parts, notes = [Part({table: ["results/depth/means.parquet"]})], ()
     elif table in _DEPTH_TABLES:
         parts = [Part({table: [f"results/depth/{table}.parquet"]})] if _is_measured(entry, sources) else []
     else:
@@ -82,7 +84,12 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
         parts, notes = [Part({table: paths})], ()
     if not parts:
         return None
-    words = vars(wording) | {"level": wording.level.format(entry.hops), "pairs": pairs[0].label if pairs else ""}
+    words = vars(wording) | {
+        "level": wording.level.format(
+            study.own.level_names.get(entry.hops, entry.hops) if study.own and entry.hops else entry.hops
+        ),
+        "pairs": pairs[0].label if pairs else "",
+    }
     return Spec(
         name,
         entry.title.format(**words),
@@ -90,6 +97,8 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
         notes=notes,
         wording=wording,
         levels=tuple(study.own.levels) if study.own else (),
+        level_names=tuple(study.own.level_names.get(one, f"{one:g}") for one in study.own.levels) if study.own else (),
+        stand_ins=any(model.revision == STAND_IN for model in models),
         meaning=pairs[0].replacement if pairs and entry.on_pairs else entry.meaning,
         **{key: getattr(entry, key) for key in ("kind", "reads", "variants", "measures", "terms", "by", "hops")},
     )
@@ -127,8 +136,6 @@ def _notes(study: Study, entry: Entry, models: list[Subject]) -> Iterator[str]:
     stories, finetune, patching = study.config.stories, study.config.finetune, study.config.patching
     reads = entry.reads[0]
     finetuned = entry.variants != "pretrained" if entry.variants else bool(study.finetuned and finetune.regimes)
-    if any(model.revision == STAND_IN for model in models):
-        yield "RANDOM STAND-IN MODELS: this shows a layout, and no result."
     if study.config.compute.dtype != "float32" and reads != "training":
         yield f"Computed in {study.config.compute.dtype}."
     if own := study.own:

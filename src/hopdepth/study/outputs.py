@@ -7,7 +7,7 @@ from hopdepth.paper.tables import Cell
 from hopdepth.study.figures import figure_specs
 from hopdepth.study.naming import Variant, Work
 from hopdepth.study.plan import Study
-from hopdepth.study.questions import depth_sources, observation_plans
+from hopdepth.study.questions import conclusion_cases, depth_sources, observation_plans
 
 
 class Reads(Protocol):
@@ -22,6 +22,7 @@ def files_of(plans: Iterable[Reads]) -> list[str]:
 class Outputs:
     def __init__(self, study: Study) -> None:
         self.sources, self.observed = depth_sources(study), observation_plans(study)
+        self.cases = conclusion_cases(study)
         self.figures = figure_specs(study, self.sources)
         self.table2 = [
             _cell(study, variant)
@@ -29,7 +30,7 @@ class Outputs:
             if key in study.scored or study.finetunes(key)
             for variant in [Variant(key), *study.finetunes(key)]
         ]
-        needed = files_of([*self.sources, *self.observed, *self.figures.values(), *self.table2])
+        needed = files_of([*self.cases, *self.sources, *self.observed, *self.figures.values(), *self.table2])
         self.results = [path for path in needed if path in study.jobs]  # those that take a model to make
         jobs = {study.jobs[path] for path in self.results}
         trained = {job.variant.finished for job in jobs if job.variant.finetuned}

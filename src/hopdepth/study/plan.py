@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hopdepth.analyses.analysis import Analysis
 from hopdepth.analyses.registry import writer_of
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.store import Order
 from hopdepth.loading.manifests import model_digest
+from hopdepth.prompts.prompting import Prompting
 from hopdepth.runtime.contents import content_digest
 from hopdepth.runtime.locations import PACKAGE
 from hopdepth.runtime.sizes import Group
@@ -17,19 +19,21 @@ from hopdepth.settings.files import Overrides
 from hopdepth.settings.keys import Config, LeftOut
 from hopdepth.study.naming import StorySet, Variant, Work
 from hopdepth.study.sets import GeneratedSets, OwnSets
-from hopdepth.study.subjects import Subject, subject
+from hopdepth.study.subjects import UNTRAINED, Subject, subject
+from hopdepth.tasks.registry import tasks
 
 log = logging.getLogger(__name__)
 _GENERATOR_KEYS = {
     "stories": ("hops", "long_hops", "per_hop", "shuffle"),
     "finetune": ("max_hops", "examples", "train_on"),
     "depth": ("controls", "hops", "per_hop"),
-    "patching": ("hops", "candidates"),
+    "patching": ("hops", "candidates", "kinds"),
 }
 _TRAINING_KEYS = ("learning_rate", "batch_size", "warmup_steps", "max_length")
 _LORA_KEYS = ("lora_rank", "lora_alpha", "lora_dropout")
 
 
+_SCRATCH_TASK = "pointer"
 _WIKITEXT2_TOKENS = 290_000
 
 
@@ -44,8 +48,17 @@ class Study:
         self.sets = self.own or GeneratedSets(config)
         if self.own:
             _explain_own_task(self.own, config, self.finetuning)
-        elif given := [f"task.{key}" for key, value in config.task if key != "train_share" and value]:
+        elif given := [
+            f"task.{key}" for key, value in config.task if key != "train_share" and value != getattr(Config().task, key)
+        ]:
             raise HopdepthError(f"{' and '.join(given)} can be used only with task.file, the stories to test on.")
+        self.prompting = Prompting(**{key: getattr(config.task, key) for key in Prompting.__dataclass_fields__})
+        self.untrained = {one.key: one for one in self._untrained()}
+        taught = StorySet(tasks()[_SCRATCH_TASK], f"train2to{max(config.pointer.hops)}")
+        self.from_scratch = [
+            Variant(key, "full", taught, seed, 1)
+            for key, seed in zip(self.untrained, config.scratch.seeds, strict=False)
+        ]
         self._check_across_keys()
         self._left_out = {one for entry in config.finetune.leave_out for one in self._matching(entry)}
 
@@ -62,6 +75,16 @@ class Study:
                 )
             found[one.key] = one
         return found
+
+    def _untrained(self) -> list[Subject]:
+        config, wanted = self.config, self.config.scratch.train
+        if wanted is None:  # It belongs to the default study, and must not add minutes to one of the user's own.
+            usual = ("models", "stand_ins", "task.file", "finetune.models", "finetune.regimes")
+            wanted = all(config.values(key) == Config().values(key) for key in usual)
+        if wanted and self.own:
+            raise HopdepthError("scratch.train trains on the `pointer` task, so it cannot be used with task.file.")
+        name = f"scratch-{config.scratch.layers}x{config.scratch.width}"
+        return [Subject(name, f"{UNTRAINED}{seed}", name) for seed in config.scratch.seeds if wanted]
 
     def _chosen(self, section: str) -> list[str]:
         names = getattr(self.config, section).models
@@ -152,11 +175,18 @@ class Study:
         return path
 
     def groups(self, work: Work) -> list[Group]:
+        if work.rule == "finetune" and (task := work.variant.task) and task.teaches:
+            recipe = self.order(work.variant).recipe
+            return [
+                Group(recipe["contexts"], 1.3 * task.tokens(recipe["max_hops"], recipe["max_hops"], finetuned=True))
+            ]
         if stories := work.variant.training_set if work.rule == "finetune" else work.stories:
             return self.sets.groups(stories)
         return [Group(1, self.corpus_file.stat().st_size / 4 if self.corpus_file else _WIKITEXT2_TOKENS)]
 
     def subject(self, key: str) -> Subject:
+        if key in self.untrained:
+            return self.untrained[key]
         if key not in self.models:
             raise HopdepthError(f"{key} is not among the config's models: {', '.join(self.models)}.")
         return self.models[key]
@@ -180,12 +210,34 @@ class Study:
         assert entry
         return {"name": entry.name, "architecture": entry.architecture, "layers": entry.layers}
 
+    def untrained_settings(self, key: str) -> dict[str, Any]:
+        seed = next(variant.seed for variant in self.from_scratch if variant.model == key)
+        shape = self.config.values("scratch.layers", "scratch.width")
+        return {"name": self.untrained[key].name, "task": _SCRATCH_TASK, "seed": seed, **shape}
+
     def order(self, variant: Variant) -> Order:
-        keys = _TRAINING_KEYS + (_LORA_KEYS if variant.regime == "lora" else ())
-        recipe = {"regime": variant.regime, "seed": variant.seed, "epochs": variant.epoch}
-        return Order(
-            str(variant), recipe | self.config.values(*(f"finetune.{key}" for key in keys)), self.earlier_epochs
+        recipe: dict[str, Any] = {"regime": variant.regime, "seed": variant.seed, "epochs": variant.epoch}
+        if variant.task and variant.task.teaches:
+            recipe |= {
+                "lessons": variant.task.name,
+                "max_hops": variant.max_hops,
+                "contexts": self.config.finetune.examples,
+            }
+        if variant.model in self.untrained:
+            keys = self.config.scratch
+            sizes = {"batch_size": keys.contexts, "contexts": keys.steps * keys.contexts}
+            return Order(
+                str(variant), recipe | sizes | {"learning_rate": keys.learning_rate, "from_scratch": True}, [], {}
+            )
+        names = _TRAINING_KEYS + (_LORA_KEYS if variant.regime == "lora" else ())
+        recipe |= self.config.values(*(f"finetune.{name}" for name in names))
+        return Order(str(variant), recipe, self.earlier_epochs, self.prompting.changes)
+
+    def analysis_settings(self, analysis: Analysis) -> dict[str, Any]:
+        prompting = (
+            {"prompting": self.prompting.changes} if self.prompting.changes and analysis.reads != "corpus" else {}
         )
+        return self.config.values("compute.dtype", *analysis.settings) | prompting
 
     def corpus_settings(self) -> dict[str, Any]:
         content = content_digest(self.corpus_file) if self.corpus_file else None
@@ -194,6 +246,12 @@ class Study:
     def report_settings(self) -> dict[str, Any]:
         shown = self.config.model_dump(exclude={"cluster"}) | {"compute": self.config.values("compute.dtype")}
         shown["finetune"]["leave_out"] = [one.model_dump(exclude_none=True) for one in self.config.finetune.leave_out]
+        if self.own:
+            unused = {"stories", "pointer", "scratch"}
+            shown = {key: value for key, value in shown.items() if key not in unused}
+            for part, keys in _GENERATOR_KEYS.items():
+                for key in keys if part not in unused else ():
+                    del shown[part][key]
         return shown
 
 

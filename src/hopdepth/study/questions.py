@@ -1,11 +1,12 @@
-"""The plan of the verdicts and observations: which variant is measured on which stories."""
+"""The plan of the conclusions, verdicts and observations: which variant is measured on which stories."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from hopdepth.analyses.registry import analyses
+from hopdepth.depth.concluding import Case, Who
 from hopdepth.depth.samples import Labels, Source
-from hopdepth.paper.observations import Observed, Results
+from hopdepth.paper.evidence import Observed, Results
 from hopdepth.study.naming import StorySet, Variant
 from hopdepth.study.plan import Study
 from hopdepth.tasks.registry import tasks
@@ -16,10 +17,26 @@ def depth_sources(study: Study) -> list[Source]:
     sources: list[Source] = []
     for model in study.models:
         for variant in [Variant(model), *study.every_finetune(model)]:
-            sources += [_on_stories(study, variant, task) for task in study.sets.tested_on(variant)]
+            sources += [_on_stories(study, variant, task) for task in study.sets.tested_on(variant) if not task.arm_of]
             sources += _on_pairs(study, variant)
             sources += _during_training(study, variant)
     return sources
+
+
+def conclusion_cases(study: Study) -> list[Case]:
+    variants = [one for model in study.models for one in [Variant(model), *study.every_finetune(model)]]
+    cases = []
+    for variant in [*study.from_scratch, *variants]:
+        who = Who(study.subject(variant.model).label, variant.regime_label, variant.seed if variant.finetuned else None)
+        for task in study.sets.tested_on(variant):
+            stories = _test_set(task, variant)
+            tables = {name: study.result(name, variant, stories) for name in ("lens", *analyses()["cutoff"].tables)}
+            cases.append(Case(who, task.name, stories.path, tables))
+    return cases
+
+
+def _test_set(task: Task, variant: Variant) -> StorySet:
+    return StorySet.of(tasks()[task.tested_on or task.name], "test", finetuned=variant.finetuned)
 
 
 def _measured(study: Study, reads: str) -> list[str]:
@@ -33,7 +50,7 @@ def _tables(study: Study, names: list[str], variant: Variant, stories: StorySet)
 
 
 def _on_stories(study: Study, variant: Variant, task: Task, only: list[str] | None = None) -> Source:
-    stories = StorySet.of(tasks()[task.tested_on or task.name], "test", finetuned=variant.finetuned)
+    stories = _test_set(task, variant)
     reader = variant if variant.epoch else Variant(variant.model)  # before its first epoch, a finetune is its base
     labels = Labels(
         study.subject(variant.model).label,
@@ -76,19 +93,17 @@ def observation_plans(study: Study) -> list[Observed]:
 def _observed(study: Study, key: str) -> Observed:
     sets, lowest_seed = study.sets, min((variant.seed for variant in study.every_finetune(key)), default=None)
     finetunes = [one for one in study.finetunes(key, longest_only=True, seed=lowest_seed) if one.task == sets.main]
-    regimes, pairs = {}, None
+    regimes = {}
     for variant in [Variant(key), *finetunes]:
         test, *long = sets.test_sets(finetuned=variant.finetuned, long=variant.finetuned)
-        if key in study.patched and (siblings := sets.pair_sets(finetuned=variant.finetuned).get("siblings")):
-            pairs = siblings[1]
         regimes[variant.regime] = Results(
             variant.regime_label,
             lens=study.result("lens", variant, test),
             long=study.result("lens", variant, long[0]) if long else None,
-            patching=study.result("patching", variant, pairs) if pairs else None,
             # The text is read only to compare finetunes with their base.
             text=study.result("perplexity", variant) if finetunes and key in study.scored else None,
         )
     stories = [one.path for one in sets.test_sets(finetuned=bool(finetunes), long=bool(finetunes))]
+    patched = key in study.patched and "siblings" in sets.pair_sets(finetuned=False)
     label, manifest = study.subject(key).label, Variant(key).manifest
-    return Observed(label, manifest, sets.longest_trained, stories, pairs.path if pairs else None, regimes)
+    return Observed(label, manifest, sets.longest_trained, patched, stories, regimes)

@@ -20,6 +20,8 @@ _CPU_THREAD_FLOPS, _GPU_FLOPS = 15e9, 2e12
 
 def size_of(study: Study, key: str) -> Size | None:
     model, manifest = study.subject(key), Variant(key).manifest
+    if key in study.untrained:
+        return Size.of_shape(study.config.scratch.layers, study.config.scratch.width)
     if model.entry:
         return Size(2_000_000 if model.revision == STAND_IN else model.entry.parameters, model.entry.layers)
     with suppress(OSError, HopdepthError, KeyError):

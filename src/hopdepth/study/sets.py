@@ -1,5 +1,6 @@
 """Which sets of stories and pairs a study has, and how large they are: generated ones, or the user's."""
 
+import math
 from pathlib import Path
 from statistics import fmean
 
@@ -8,18 +9,20 @@ from hopdepth.runtime.sizes import Group
 from hopdepth.settings.keys import Config
 from hopdepth.study.naming import StorySet, Variant
 from hopdepth.tasks.generation import Generation
+from hopdepth.tasks.levels import levels_of
 from hopdepth.tasks.own.splits import TaskFiles, read_task
 from hopdepth.tasks.registry import OWN, PAPER, generated_tasks, pair_kinds, tasks
 from hopdepth.tasks.task import PairKind, Task, rough_tokens, training_counts
 
 PairSet = tuple[PairKind, StorySet]
+_SAMPLE = 56
 
 
 class GeneratedSets:
     def __init__(self, config: Config) -> None:
         self.config, self.main, known = config, tasks()[PAPER], generated_tasks()
         for key, given, choices in (
-            ("finetune.train_on", config.finetune.train_on, known),
+            ("finetune.train_on", config.finetune.train_on, [name for name, task in known.items() if not task.arm_of]),
             ("depth.controls", config.depth.controls, [name for name in known if name != PAPER]),
             ("patching.kinds", config.patching.kinds, pair_kinds()),
         ):
@@ -37,7 +40,8 @@ class GeneratedSets:
     def tested_on(self, variant: Variant) -> list[Task]:
         """The paper's task, and whatever is asked for, trained on or patched. A finetune keeps to its group."""
         wanted = {PAPER, *self.config.depth.controls, *self.config.finetune.train_on, *(t.name for t, _ in self._kinds)}
-        listed = [task for name, task in generated_tasks().items() if name in wanted]
+        wanted |= {variant.task.name} if variant.task else set()
+        listed = [task for name, task in generated_tasks().items() if wanted & {name, task.arm_of}]
         return [task for task in listed if not variant.task or task.is_like(variant.task)]
 
     def test_sets(self, *, finetuned: bool, long: bool = False) -> list[StorySet]:
@@ -53,7 +57,8 @@ class GeneratedSets:
             counts = [(hops, config.patching.candidates) for hops in self.pair_hops]
             return Generation(task.name, counts, config.seed, kind.name)
         if stories.trained_range:
-            counts = training_counts(stories.trained_range[1], config.finetune.examples)
+            # A task that teaches draws fresh texts, and its training set is only a sample of them.
+            counts = training_counts(stories.trained_range[1], _SAMPLE if task.teaches else config.finetune.examples)
         elif stories.split == "long":
             counts = [(hops, config.stories.per_hop) for hops in self.long_hops]
         else:
@@ -75,11 +80,14 @@ class OwnSets:
     def __init__(self, config: Config, finetuning: bool) -> None:
         self.main, self.name = tasks()[OWN], Path(str(config.task.file)).name
         self.files: TaskFiles = read_task(config.task, config.seed, finetuning=finetuning)
-        self.levels = sorted({story.hops for story in self.files.test})
+        self.levels = levels_of([story.hops for story in self.files.test])
+        self.level_names = {s.hops: s.details["level"] for s in self.files.test if "level" in s.details}
         self.pair_hops = sorted({pair.hops for pair in self.files.pairs})
         trained = [story.hops for story in self.files.train]
-        self.longest_trained = max(trained, default=0)
-        self.training_sets = [StorySet(self.main, f"train{min(trained)}to{max(trained)}")] if trained else []
+        self.longest_trained = math.ceil(max(trained, default=0))
+        self.training_sets = (
+            [StorySet(self.main, f"train{math.floor(min(trained))}to{self.longest_trained}")] if trained else []
+        )
         pairs = [stories for _, stories in self.pair_sets().values()]
         self.all = [*self.test_sets(), *self.training_sets, *pairs]
 

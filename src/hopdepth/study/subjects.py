@@ -8,7 +8,7 @@ from hopdepth.errors import HopdepthError
 from hopdepth.loading.catalogue import Entry, find_entry, hub_reference
 from hopdepth.loading.sources import local_folder, twin_of
 
-STAND_IN = "stand-in"
+STAND_IN, UNTRAINED = "stand-in", "untrained-seed"
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,8 @@ class Subject:
 
     @property
     def label(self) -> str:
-        return self.name if self.revision in ("main", "local", STAND_IN) else f"{self.name}@{self.revision[:12]}"
+        plain = self.revision in ("main", "local", STAND_IN) or self.revision.startswith(UNTRAINED)
+        return self.name if plain else f"{self.name}@{self.revision[:12]}"
 
     @property
     def family(self) -> str:

@@ -18,18 +18,18 @@ class Story:
     id: str
     prompt: str
     answer: str
-    hops: int
+    hops: float
     candidates: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
 class Pair:
-    """A prompt, and its counterfactual with one word of link number `link` (from 1) replaced."""
+    """A prompt, and its counterfactual with a part of link number `link` (from 1) replaced."""
 
     id: str
     story_id: str
-    hops: int
+    hops: float
     link: int
     original: str
     counterfactual: str

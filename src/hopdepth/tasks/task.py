@@ -1,5 +1,6 @@
 """What hopdepth needs to know about one kind of story. A new kind overrides `stream`, and what else differs."""
 
+import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -47,6 +48,19 @@ class Draw:
 
 
 @dataclass(frozen=True)
+class Question:
+    text: str  # which follows the context
+    answer: str
+    hops: int
+
+
+@dataclass(frozen=True)
+class Lesson:
+    context: str
+    questions: list[Question]
+
+
+@dataclass(frozen=True)
 class Task:
     name: str  # the `style` of `generate_stories`, and the word for it in a config
     prefix: str  # three words joined by hyphens, with which its sets' names begin
@@ -57,7 +71,11 @@ class Task:
     hops: range = range(2, 16)
     wording: Wording = Wording()
     pair_kinds: tuple[PairKind, ...] = ()
-    fits: Fits = (("hops", ()),)
+    fits: Fits = (("hops", ()),)  # for the verdicts. The first term is the difficulty
+    difficulty_is_length: bool = False
+    teaches: bool = False  # whether it has `lesson`, and so is trained with a curriculum
+    arm_of: str = ""  # the task that it is tested along with, and never trained in place of
+    control: str = ""  # an arm on which depth must not grow
 
     def stream(self, hops: int, draw: Draw) -> Iterator[Story]:
         """An endless supply of stories with this hop count."""
@@ -70,8 +88,21 @@ class Task:
     def pairs(self, kind: str, hops: Sequence[int], per_link: int, *, seed: int) -> list[Pair]:
         raise NotImplementedError
 
+    def lesson(self, longest: int, rng: random.Random) -> Lesson:
+        """A fresh context, and every question about it. None has more hops than `longest`."""
+        raise NotImplementedError
+
+    def words(self) -> list[str]:
+        """Texts that hold every word of its lessons, for the vocabulary of a model trained from scratch."""
+        lessons = [self.lesson(self.hops[-1], random.Random(seed)) for seed in range(100)]
+        return [f"{one.context}{question.text} {question.answer}" for one in lessons for question in one.questions[:1]]
+
     def for_finetunes(self, record: Story | Pair, *, seed: int) -> Story | Pair:
         return record
+
+    def scrambled(self, story: Story, *, seed: int) -> Story | None:
+        """The story with its names mixed up, so that no chain can be followed in it."""
+        return None
 
     def is_like(self, other: "Task") -> bool:
         return (self.group or self.name) == (other.group or other.name)
@@ -85,7 +116,11 @@ class Task:
 
     def about(self, story: Story) -> dict[str, Any]:
         """The `cluster` with which a story is resampled, and the columns that `fits` names."""
-        return {"cluster": str(story.details.get("cluster", story.prompt))}
+        return {"cluster": str(story.details.get("cluster", story.details.get("twin", story.prompt)))}
+
+    def covariates(self, story: Story) -> dict[str, Any]:
+        """What a conclusion must tell difficulty from, beside the answer and the length in tokens."""
+        return dict(story.details.get("covariates", {}))
 
     def about_pair(self, pair: Pair) -> dict[str, Any]:
         """Its `cluster`, and the kind of `replacement` within which slopes are fitted."""

@@ -10,13 +10,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hopdepth.engine.model import Model
+from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.plain import attention_implementation
 from hopdepth.engine.structure import attention_parts
-from hopdepth.engine.tokens import encode_prompts, token_texts
+from hopdepth.prompts.tokens import encode_prompts, token_texts
 
 
-@torch.no_grad()
+@analysing
 def attention_to(model: Model, prompt: str, key_position: int, candidates: Sequence[str] = ()) -> pd.DataFrame:
     """Mean weight over heads from each query token to one key. Layer l is the block that gives state l.
 

@@ -20,24 +20,22 @@ def example_tables(model: Model, pairs: Sequence[Pair], *, engine: str = "fast")
     """
     hops = pairs[0].hops
     for link in sorted({pair.link for pair in pairs}, key=lambda link: abs(2 * link - hops - 1)):
-        for found in find_flips(model, [pair for pair in pairs if pair.link == link], 1)[hops, link].flipped:
-            assert found.replaced is not None
+        for pair, encoded in find_flips(model, [pair for pair in pairs if pair.link == link], 1)[hops, link].flipped:
             try:
-                return _tables(model, found.pair, found.replaced, engine)
+                return _tables(model, pair, encoded.alignment.replaced, engine)
             except NoFlip:  # two tokens so nearly tied that rounding chose between them
                 continue
     return [pd.DataFrame({"hops": [hops]})] * 3
 
 
-def _tables(model: Model, pair: Pair, replaced: int, engine: str) -> list[pd.DataFrame]:
-    about = {"hops": pair.hops, "pair_id": pair.id, "link": pair.link, "replaced": replaced}
-    sides = {
-        "original": (pair.original, pair.counterfactual),
-        "counterfactual": (pair.counterfactual, pair.original),
-    }
-    grids, lenses, attention = [], [], []
-    for side, (prompt, other) in sides.items():
-        grids.append(patch(model, prompt, other, engine=engine, candidates=pair.candidates).assign(source=side))
-        lenses.append(lens_grid(model, prompt, pair.candidates).assign(prompt=side))
-        attention.append(attention_to(model, prompt, replaced, pair.candidates).assign(prompt=side))
-    return [pd.concat(tables, ignore_index=True).assign(**about) for tables in (grids, lenses, attention)]
+def _tables(model: Model, pair: Pair, replaced: tuple[int, int], engine: str) -> list[pd.DataFrame]:
+    prompts, answers = (pair.original, pair.counterfactual), pair.details.get("answers")
+    candidates, grids, lenses, attention = answers or pair.candidates, [], [], []
+    for own, side in enumerate(("original", "counterfactual")):
+        about = {"hops": pair.hops, "pair_id": pair.id, "link": pair.link, "replaced": replaced[own]}
+        named = answers and (answers[own], answers[1 - own])
+        grid = patch(model, prompts[own], prompts[1 - own], engine=engine, candidates=candidates, answers=named)
+        grids.append(grid.assign(source=side, **about | {"replaced": replaced[1 - own]}))
+        lenses.append(lens_grid(model, prompts[own], candidates).assign(prompt=side, **about))
+        attention.append(attention_to(model, prompts[own], replaced[own], candidates).assign(prompt=side, **about))
+    return [pd.concat(tables, ignore_index=True) for tables in (grids, lenses, attention)]

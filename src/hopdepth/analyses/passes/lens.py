@@ -1,6 +1,7 @@
 """The logit lens, and the residual-stream measures that come from the same pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,31 +9,37 @@ import torch
 from torch import Tensor
 
 from hopdepth.analyses.passes import residual
-from hopdepth.engine.chunks import in_chunks
+from hopdepth.engine.chunks import by_stories
 from hopdepth.engine.kernels import fast_kernels
-from hopdepth.engine.model import Model
+from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.pack import pack_prompts
 from hopdepth.engine.plain import states_and_logits
+from hopdepth.engine.scores import Scores
 from hopdepth.engine.states import final_token_states, layer_states
-from hopdepth.engine.tokens import Tokens, encode_prompts, encode_stories, token_texts
-from hopdepth.errors import listed
+from hopdepth.errors import HopdepthError, listed
+from hopdepth.prompts.answers import Scoring, encode_stories
+from hopdepth.prompts.tokens import encode_prompts, token_texts
 from hopdepth.tasks.records import Story
 
+Reading = Callable[[Model, Tensor, int], Tensor]  # from the model, states [row, width] and their layer to logits
 _COLUMNS = ("p_family", "p_answer", "answer_loss", "correct", "constrained_correct", "entropy", "top_token")
 
 
-def logit_lens(model: Model, stories: Sequence[Story]) -> pd.DataFrame:
-    """What the final token predicts at each layer from 0 to L: a row for each story and layer."""
-    return _sweep(model, listed("stories", stories), with_residual=False)
+def logit_lens(model: Model, stories: Sequence[Story], *, readout: Reading | None = None) -> pd.DataFrame:
+    """What the final token predicts at each layer from 0 to L: a row for each story and layer.
+
+    `readout`, such as a tuned lens, takes the place of the model's own norm and head below layer L.
+    """
+    return _sweep(model, listed("stories", stories), readout, with_residual=False)
 
 
 def lens_and_residual(model: Model, stories: Sequence[Story]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    table = _sweep(model, stories, with_residual=True)
+    table = _sweep(model, stories, None, with_residual=True)
     measures = table.loc[table.layer > 0, ["story_id", "hops", "layer", *residual.COLUMNS]]
     return table.drop(columns=list(residual.COLUMNS)), measures.reset_index(drop=True)
 
 
-@torch.no_grad()
+@analysing
 def lens_grid(model: Model, prompt: str, candidates: Sequence[str] = ()) -> pd.DataFrame:
     """The top token and its probability at every layer and position of one prompt."""
     (tokens,) = encode_prompts(model, [prompt], candidates)
@@ -51,60 +58,62 @@ def lens_grid(model: Model, prompt: str, candidates: Sequence[str] = ()) -> pd.D
     return pd.concat(tables, ignore_index=True)
 
 
-@torch.no_grad()
-def _sweep(model: Model, stories: Sequence[Story], with_residual: bool) -> pd.DataFrame:
-    prompts, token_of = encode_stories(model, stories)
-    candidates = torch.tensor(list(token_of.values()), device=model.device)
-    lengths = np.fromiter(map(len, prompts), int)
-    order = np.argsort(lengths, kind="stable")
-    answers = torch.tensor([token_of[stories[index].answer] for index in order], device=model.device)
-
-    def work(chunk: slice) -> Tensor:
-        chosen = [prompts[index] for index in order[chunk]]
-        return _measure(model, chosen, answers[chunk], candidates, with_residual).cpu()
-
-    # Reading a prompt out takes three tensors as wide as the vocabulary, worth this many rows of a block.
-    readout_rows = model.head.weight.shape[0] / model.head.weight.shape[1] / 8
-    with fast_kernels(model.network):
-        values = torch.cat(in_chunks(model, lengths[order] + readout_rows, work))[np.argsort(order)]
-    model.require_finite(values[..., : len(_COLUMNS)])
-
-    depth = model.layers + 1
-    columns = [*_COLUMNS, *residual.COLUMNS] if with_residual else _COLUMNS
-    table = pd.DataFrame(values.flatten(0, 1).double().numpy(), columns=columns)
-    table["top_token"] = token_texts(model, table.top_token.astype(int).tolist())
-    table.insert(0, "story_id", np.repeat([story.id for story in stories], depth))
-    table.insert(1, "hops", np.repeat([story.hops for story in stories], depth))
-    table.insert(2, "layer", np.tile(np.arange(depth), len(stories)))
-    return table.astype({"correct": bool, "constrained_correct": bool})
-
-
-def _measure(model: Model, prompts: list[Tokens], answers: Tensor, candidates: Tensor, with_residual: bool) -> Tensor:
-    """[prompt, layer, column]"""
-    pack = pack_prompts(prompts)
-    if not with_residual:
-        layers = [_read_out(model.logits(states), answers, candidates) for states in final_token_states(model, pack)]
+@analysing
+def _sweep(model: Model, stories: Sequence[Story], readout: Reading | None, with_residual: bool) -> pd.DataFrame:
+    def work(scoring: Scoring, _: object) -> Tensor:
+        pack, scores = pack_prompts(scoring.rows), Scores(scoring, model.device)
+        if not with_residual:
+            found = enumerate(final_token_states(model, pack))
+            return torch.stack([read_out(model, states, layer, scores, readout) for layer, states in found], dim=1)
+        final = torch.as_tensor(pack.final_rows, device=model.device)
+        block_measures = residual.ResidualMeasures(pack, model.device)
+        layers, before = [], None
+        for layer, states in enumerate(layer_states(model, pack)):
+            measures = block_measures(states if before is None else before, states)[scores.first]
+            layers.append(torch.cat([read_out(model, states[final], layer, scores, readout), measures], dim=1))
+            before = states
         return torch.stack(layers, dim=1)
-    final = torch.as_tensor(pack.final_rows, device=model.device)
-    block_measures = residual.ResidualMeasures(pack, model.device)
-    layers, before = [], None
-    for states in layer_states(model, pack):
-        values = _read_out(model.logits(states[final]), answers, candidates)
-        layers.append(torch.cat([values, block_measures(states if before is None else before, states)], dim=1))
-        before = states
-    return torch.stack(layers, dim=1)
+
+    with fast_kernels(model.network):
+        values = by_stories(model, encode_stories(model, stories), work)
+    return lens_table(model, stories, values, *(residual.COLUMNS if with_residual else ()))
 
 
-def _read_out(logits: Tensor, answers: Tensor, candidates: Tensor) -> Tensor:
+def read_out(model: Model, states: Tensor, layer: int, scores: Scores, readout: Reading | None = None) -> Tensor:
+    """[story, column]"""
+    logits = readout(model, states, layer) if readout and layer < model.layers else model.logits(states)
+    if logits.shape != (len(states), model.readout.vocabulary):
+        raise HopdepthError(f"A readout must give a row of logits for each state, not the shape {list(logits.shape)}.")
     log_p = logits.log_softmax(-1)
-    top, log_p_answer = logits.argmax(-1), log_p.gather(1, answers[:, None])[:, 0]
+    log_p_answer, at_first = (
+        scores.log_probability(log_p),
+        log_p if len(log_p) == len(scores.first) else log_p[scores.first],
+    )
     columns = (
-        log_p[:, candidates].exp().sum(-1),
+        scores.among_choices(log_p).exp().sum(-1)[scores.first],
         log_p_answer.exp(),
         -log_p_answer,
-        top == answers,
-        candidates[logits[:, candidates].argmax(-1)] == answers,
-        -log_p.exp().mul_(log_p).sum(-1),
-        top,  # exact in fp32 for any vocabulary under 16 million
+        scores.on_top(logits),
+        scores.top_candidate(logits),
+        -at_first.exp().mul_(at_first).sum(-1),
+        logits.argmax(-1)[scores.first],  # exact in fp32 for any vocabulary under 16 million
     )
     return torch.stack([column.float() for column in columns], dim=1)
+
+
+def lens_table(model: Model, stories: Sequence[Story], values: Tensor, *further: str) -> pd.DataFrame:
+    """`values` are [story, layer, column]."""
+    model.require_finite(values[..., : len(_COLUMNS)])
+    table = pd.DataFrame(values.flatten(0, 1).double().numpy(), columns=[*_COLUMNS, *further])
+    table["top_token"] = token_texts(model, table.top_token.astype(int).tolist())
+    return by_layer(model, stories).join(table.astype({"correct": bool, "constrained_correct": bool}))
+
+
+def by_layer(model: Model, stories: Sequence[Story]) -> pd.DataFrame:
+    depth = model.layers + 1
+    about: dict[str, list[Any]] = {
+        "story_id": [story.id for story in stories],
+        "hops": [story.hops for story in stories],
+    }
+    table = pd.DataFrame({name: np.repeat(values, depth) for name, values in about.items()})
+    return table.assign(layer=np.tile(np.arange(depth), len(stories)))

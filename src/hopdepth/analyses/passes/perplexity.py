@@ -11,16 +11,17 @@ from torch.nn.functional import cross_entropy
 
 from hopdepth.engine.foreign import is_altered
 from hopdepth.engine.kernels import fast_kernels
-from hopdepth.engine.model import Model
+from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.plain import block_state, states_and_logits
-from hopdepth.engine.tokens import Tokens, encode_texts, opening
 from hopdepth.errors import HopdepthError
+from hopdepth.prompts.tokens import Tokens, encode_texts, opening
 from hopdepth.runtime.progress import Progress
 
 _LOGIT_ROWS = 512
 Window = tuple[int, int, int]  # start, first scored token, end
 
 
+@analysing
 def text_perplexity(model: Model, text: str, *, window: int, stride: int) -> float:
     """exp of the mean loss over every token but the first, each scored once, by a sliding window."""
     (tokens,) = encode_texts(model, [text])
@@ -72,7 +73,7 @@ def split_windows(spans: Sequence[Window], cut: int) -> tuple[list[Window], list
     )
 
 
-@torch.no_grad()
+@analysing
 def window_loss(model: Model, tokens: Tokens, span: Window) -> float:
     """The summed loss of a window's scored tokens, in nats. A BOS takes the place of the window's first token."""
     start, scored, end = span

@@ -8,37 +8,40 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hopdepth.engine.chunks import in_chunks
+from hopdepth.analyses.passes.lens import by_layer
+from hopdepth.engine.chunks import by_stories, in_chunks
 from hopdepth.engine.kernels import fast_kernels
-from hopdepth.engine.model import Model
+from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.pack import Indices, add_patches, pack_prompts
 from hopdepth.engine.packed import PackedPass
 from hopdepth.engine.plain import states_and_logits
-from hopdepth.engine.tokens import Tokens, encode_stories
+from hopdepth.engine.scores import Scores
+from hopdepth.prompts.answers import Scoring, encode_stories
+from hopdepth.prompts.tokens import Tokens
 from hopdepth.tasks.records import Story
 
 
-@torch.no_grad()
+@analysing
 def skip_blocks(model: Model, stories: Sequence[Story]) -> pd.DataFrame:
     """The answer's probability among the candidates, with and without the block that makes each layer 1…L."""
-    prompts, token_of = encode_stories(model, stories)
-    candidates = torch.tensor(list(token_of.values()), device=model.device)
-    story, block = np.indices((len(stories), model.layers)).reshape(2, -1)
-    lengths = np.fromiter(map(len, prompts), int)
-    engine = _packed if model.packs(lengths.max()) else _plain
 
-    def work(chunk: slice) -> Tensor:
-        first, last = story[chunk][[0, -1]]
-        states = engine(model, prompts[first : last + 1], story[chunk] - first, block[chunk]).flatten(0, 1)
-        return model.token_logits(states, candidates.expand(len(states), -1)).unflatten(0, (-1, 2)).cpu()
+    def work(scoring: Scoring, _: object) -> Tensor:
+        rows, scores = scoring.rows, Scores(scoring, model.device)
+        row, block = np.indices((len(rows), model.layers)).reshape(2, -1)
+        engine = _packed if model.packs(max(map(len, rows))) else _plain
+
+        def part(chunk: slice) -> Tensor:
+            first, last = row[chunk][[0, -1]]
+            return engine(model, rows[first : last + 1], row[chunk] - first, block[chunk])
+
+        found = torch.cat(in_chunks(model, [len(rows[one]) for one in row], part)).unflatten(0, (len(rows), -1))
+        states = [found[:, 0, 0], *found[:, :, 1].unbind(1)]
+        return torch.stack([scores.share_of_candidates(model.logits(one).log_softmax(-1)) for one in states], dim=1)
 
     with fast_kernels(model.network):
-        logits = model.require_finite(torch.cat(in_chunks(model, lengths[story], work)))
-    answers = np.array([list(token_of).index(one.answer) for one in stories])[story]
-    whole, skipped = logits.double().softmax(-1).numpy()[np.arange(len(story)), :, answers].T
-    about = pd.DataFrame({"story_id": [one.id for one in stories], "hops": [one.hops for one in stories]})
-    table = about.iloc[story].reset_index(drop=True)
-    return table.assign(layer=block + 1, p_answer=whole, p_skipped=skipped, effect=whole - skipped)
+        shares = model.require_finite(by_stories(model, encode_stories(model, stories), work)).double().numpy()
+    table = by_layer(model, stories).assign(p_answer=shares[:, 0].repeat(model.layers + 1), p_skipped=shares.ravel())
+    return table.assign(effect=table.p_answer - table.p_skipped).query("layer > 0").reset_index(drop=True)
 
 
 class _SkippingPass(PackedPass):

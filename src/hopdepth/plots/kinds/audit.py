@@ -21,12 +21,13 @@ _PANELS = {
         "guess_last_word": "last word",
         "guess_first_and_last_word": "first and last word",
         "guess_generations": "sum of generations",
+        "guess_generations_and_an_end": "that and an end link",
     },
 }
 
 
 def table(spec: Spec) -> pd.DataFrame:
-    audited = spec.parts[0].read("audit")
+    audited = spec.binned(spec.parts[0].read("audit"))
     audited["path_share"] = audited.shortest_path / audited.hops.where(audited.hops > 0)
     audited = audited.join(pd.get_dummies(audited.label))
     return pd.concat(
@@ -57,4 +58,5 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         handles = [Line2D([], [], color=palette[name], label=name) for name in lines.line.unique()]
         axes.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, columnspacing=1)
+    figure.empty = "" if data.line.eq("a person recurs").any() else "the audit cannot parse these stories"
     return figure

@@ -16,6 +16,7 @@ _DEPTH, _NEVER = "Answer depth, if solved", "Share never solved"
 
 def table(spec: Spec) -> pd.DataFrame:
     depths = spec.parts[0].read("depths").query("measure == 'answer' and finished")
+    depths = spec.binned(depths)
     depths = depths[(depths.seed == depths.groupby(_BY[:2]).seed.transform("first")).fillna(True)]
     parts = {
         _DEPTH: mean_interval(depths[depths.crossed], _BY, "depth"),
@@ -39,8 +40,9 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
             panel.axes.plot(line.hops, line["mean"], marker="o", markersize=2.5, color=palette[control])
             panel.axes.fill_between(line.hops, line.low, line.high, color=palette[control], alpha=0.12, linewidth=0)
         top = 1 if panel.row == _NEVER else panel.data.layers.max()
-        panel.axes.set_xlim(data.hops.min() - 0.3, data.hops.max() + 0.3)
+        room = 0.05 * (data.hops.max() - data.hops.min()) or 0.3
+        panel.axes.set_xlim(data.hops.min() - room, data.hops.max() + room)
         panel.axes.set(xlabel=spec.wording.axis, ylabel=panel.row if panel.leftmost else "", ylim=(0, 1.03 * top))
-        panel.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        spec.label_levels(panel.axes.xaxis, MaxNLocator(6, integer=True))
     legend(figure, "Stories", palette)
     return figure

@@ -40,7 +40,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         if y and (row.model, row.regime) != (data.model[y - 1], data.regime[y - 1]):
             for each in (axes, text):
                 each.axhline(y - 0.5, color="0.85" if row.model == data.model[y - 1] else "0.4", linewidth=0.5)
-        colour, shift = _colour(row.verdict), 0.17 if crossed else 0
+        colour, shift = _colour(row.verdict, row.slope), 0.17 if crossed else 0
         _bar(axes, y - shift, (row.slope, row.low, row.high), limits, colour, colour)
         if crossed:
             _bar(axes, y + shift, (row.crossed_slope, row.crossed_low, row.crossed_high), limits, colour, "white")
@@ -97,11 +97,12 @@ def _bar(axes: Axes, y: float, values: tuple[float, ...], limits: tuple[float, f
 
 
 def _write(axes: Axes, y: float, cells: tuple[str, ...], **style: Any) -> None:
-    for x, cell in zip((0.02, 0.33, 0.66), cells, strict=True):
+    for x, cell in zip((0.02, 0.31, 0.61), cells, strict=True):
         axes.text(x, y, cell, transform=axes.get_yaxis_transform(), va="center", fontsize=7, **style)
 
 
-def _colour(verdict: str) -> Any:
+def _colour(verdict: str, slope: float) -> Any:
     blue, _, green, red = distinct_colours(4)
-    named = {"more depth": red, "later": red, "less depth": blue, "earlier": blue, "no effect": green}
-    return named.get(verdict, "0.65" if verdict == "task not solved" else "0.2")
+    if verdict in ("task not solved", "inconclusive", "no effect"):
+        return {"task not solved": "0.65", "inconclusive": "0.2", "no effect": green}[verdict]
+    return red if slope > 0 else blue

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec, per_variant, span
 from hopdepth.plots.intervals import balanced_mean_interval
-from hopdepth.plots.lines import banded_lines, hop_palette, legend
-from hopdepth.plots.page import facets, variant_groups, variant_labels
+from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette, legend
+from hopdepth.plots.page import NO_PAIR, facets, variant_groups, variant_labels
 from hopdepth.plots.style import distinct_colours
 
 _COLUMNS = ["source", "hops", "link", "site", "layer", "mean", "low", "high", "n"]
@@ -54,6 +54,8 @@ def _lines(curves: pd.DataFrame, searched: pd.DataFrame) -> pd.DataFrame:
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     by_link = spec.by == "link"
+    if spec.levels and data.n.any():  # the paper's figures keep their layout, and a user's need not
+        data = data[data.n > 0]
     caption = f"{spec.meaning} ".lstrip()
     caption += "Mean and 95% band over n pairs whose top token flips"
     caption += "." if by_link else ", with links weighted equally."
@@ -66,7 +68,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         caption += " An arrow leads from the story whose state is taken to the run that it is patched into."
     if by_link:
         data = data.sort_values("hops", kind="stable")
-        row, hue = data.hops.map(lambda hops: spec.wording.level.format(hops)), "link"
+        row, hue = data.hops.map(lambda hops: spec.level(hops)), "link"
         palette = dict(zip(data.link.unique(), distinct_colours(data.link.nunique()), strict=True))
     else:
         row, hue, palette = (
@@ -99,7 +101,11 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
             ylabel=f"{panel.row}\nRecovery" if panel.leftmost else "",
         )
     styles = [(f"{site} token", style) for site, style in _STYLES.items()]
-    legend(figure, "Replaced link" if by_link else spec.wording.axis, palette, styles)
+    if by_link:
+        legend(figure, "Replaced link", palette, styles)
+    else:
+        hop_legend(figure, spec, palette, styles)
+    figure.empty = "" if data.n.any() else NO_PAIR
     return figure
 
 
@@ -115,5 +121,5 @@ def _counts(data: pd.DataFrame, hue: str) -> str:
         where = (f"{gap.links_without_flip.replace(' ', ',')} of {gap.hops}" for gap in gaps.itertuples())
         parts.append(f"no flip at link {'; '.join(where)}")
     if skipped := lines.skipped.sum():
-        parts.append(f"{skipped} skipped as not one token apart")
+        parts.append(f"{skipped} skipped")
     return textwrap.fill("; ".join(parts), 36)

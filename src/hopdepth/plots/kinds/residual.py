@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec, per_variant, span
 from hopdepth.plots.intervals import mean_interval
-from hopdepth.plots.lines import banded_lines, hop_palette, legend
+from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette
 from hopdepth.plots.page import facets, variant_groups, variant_labels
 
 _ROWS = {
@@ -42,5 +42,5 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     for panel in panels:
         banded_lines(panel.axes, panel.data, "hops", palette)
         panel.axes.set_ylabel(panel.row if panel.leftmost else "")
-    legend(figure, spec.wording.axis, palette)
+    hop_legend(figure, spec, palette)
     return figure

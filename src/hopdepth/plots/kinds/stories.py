@@ -35,9 +35,9 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     panels = figure.subplots(len(data), height_ratios=heights, squeeze=False)[:, 0]
     for axes, story, lines in zip(panels, data.itertuples(), texts, strict=True):
         axes.set(xticks=[], yticks=[])
-        axes.set_title(spec.wording.level.format(story.hops), loc="left", fontweight="bold")
+        axes.set_title(spec.level(story.hops), loc="left", fontweight="bold")
         axes.spines["bottom"].set_visible(False)
-        axes.spines["left"].set(color=hop_colour(story.hops, spec), linewidth=4)
+        axes.spines["left"].set(color=hop_colour(spec.binned(data).hops[story.Index], spec), linewidth=4)
         text = axes.text(0.02, 0.97, "\n".join(lines), va="top", fontsize=8.5)
         axes.annotate(
             f"Answer: {legible(story.answer)}", (0, 0), (0, -4), text, "offset points", va="top", style="italic"

@@ -1,4 +1,4 @@
-"""Renaming a story's people to Person1 … PersonK, in random order."""
+"""Renaming a story's people: to Person1 … PersonK in random order, or so that they make no chain."""
 
 import random
 import re
@@ -22,6 +22,14 @@ def anonymise_pair(pair: Pair, *, seed: int) -> Pair:
         original=_rename(pair.original, aliases),
         counterfactual=_rename(pair.counterfactual, aliases),
         details=pair.details | {"people": [aliases[name] for name in people]},
+    )
+
+
+def scramble_names(story: Story, *, seed: int) -> Story:
+    """Each mention of a person becomes any of the story's people."""
+    people, rng = story.details["people"], random.Random(f"{seed}:{story.id}:scrambled")
+    return replace(
+        story, prompt=re.sub(r"\w+", lambda word: rng.choice(people) if word[0] in people else word[0], story.prompt)
     )
 
 

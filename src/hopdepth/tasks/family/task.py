@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from hopdepth.settings.keys import Config
-from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story
+from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story, scramble_names
 from hopdepth.tasks.family.generate import clutrr_stream, matched_lengths, strict_stream
 from hopdepth.tasks.family.logic.examination import examine, is_entailed
 from hopdepth.tasks.family.pairs import generate_pairs
@@ -58,15 +58,26 @@ class Family(Task):
             return anonymise_pair(record, seed=seed)
         return anonymise_story(record, seed=seed)
 
+    def scrambled(self, story: Story, *, seed: int) -> Story:
+        return scramble_names(story, seed=seed)
+
     def recognises(self, story: Story) -> bool:
         words = story.details.get("relations")
-        return isinstance(words, list) and "sentences" in story.details and set(map(str, words)) <= RELATION.keys()
+        return (
+            isinstance(words, list)
+            and {"sentences", "people"} <= story.details.keys()
+            and set(map(str, words)) <= RELATION.keys()
+        )
 
     def about(self, story: Story) -> dict[str, Any]:
         words = story.details["relations"]
         siblings = sum(RELATION[word] == "sibling" for word in words)
         links = {"sibling_links": siblings, "other_links": len(words) - siblings}
-        return {"cluster": " ".join(words), "sentences": story.details["sentences"], **links}
+        # Chains that differ only in their people's genders are solved alike.
+        return {"cluster": " ".join(RELATION[word] for word in words), "sentences": story.details["sentences"], **links}
+
+    def covariates(self, story: Story) -> dict[str, Any]:
+        return {"sentences": story.details["sentences"]}
 
     def examine(self, stories: Sequence[Story]) -> pd.DataFrame:
         return examine(stories)

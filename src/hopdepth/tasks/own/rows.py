@@ -7,6 +7,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -18,7 +19,7 @@ from hopdepth.runtime.text import LARGEST_FILE_MB, decode, read_bytes, require_t
 log = logging.getLogger(__name__)
 
 _ALIASES = {"difficulty": "hops", "counterfactual_prompt": "counterfactual", "task_split": "split"}
-_HEADERS = ({"prompt", "answer"}, {"story", "query"})
+_CLUTRR_HEADER = {"story", "query"}
 _LINES_ABOVE_HEADER = 30
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
@@ -41,6 +42,12 @@ class Row:
             raise self.error(f"`{column}` is empty or missing. The row has {[c for c in self.cells if self.has(c)]}.")
         return self.as_text(column, self.cells[column])
 
+    def prompt(self, column: str) -> str:
+        """As `text`, but a line break at the end stays, since the answer then begins a line."""
+        text, cell = self.text(column), str(self.cells[column])
+        ending = cell[len(cell.rstrip()) :]
+        return text + ending if "\n" in ending else text
+
     def as_text(self, column: str, value: Any) -> str:
         if isinstance(value, bool):
             return json.dumps(value)
@@ -53,6 +60,17 @@ class Row:
         except HopdepthError as error:
             raise self.error(str(error)) from None
 
+    def number(self, column: str) -> float:
+        text = self.text(column)
+        # "1.000" and "1,250" are over a thousand in some places.
+        if re.fullmatch(r"\+?[0-9]{0,9}([.,][0-9]+)?(e-?[0-9])?", text) and not re.fullmatch(
+            r"[1-9][0-9]*(\.000|,[0-9]{3})", text
+        ):
+            with suppress(ValueError):
+                value = float(text.replace(",", "."))
+                return int(value) if value.is_integer() else value
+        raise self.error(f"`{column}` must be a number from 0 up, such as 2 or 0.5, not {self.cells[column]!r}.")
+
     def whole_number(self, column: str) -> int:
         # Not three zeros: "1.000" is a thousand in some places.
         if number := re.fullmatch(r"\+?([0-9]{1,9})([.,]00?)?", self.text(column)):
@@ -60,7 +78,7 @@ class Row:
         raise self.error(f"`{column}` must be a whole number, not {self.cells[column]!r}.")
 
 
-def read_rows(path: PathLike) -> list[Row]:
+def read_rows(path: PathLike, required: set[str]) -> list[Row]:
     """The format is told from the content. Rows with nothing in them are passed over."""
     raw = read_bytes(path)
     if raw.startswith(b"PAR1"):
@@ -68,17 +86,17 @@ def read_rows(path: PathLike) -> list[Row]:
     else:
         text = decode(raw, path)
         looks_like_json = re.match(r'\s*(\[\s*)?\{\s*"', text) or str(path).lower().endswith((".json", ".jsonl"))
-        rows = _json_rows(text, path) if looks_like_json else _delimited_rows(text, path)
+        rows = _json_rows(text, path) if looks_like_json else _delimited_rows(text, path, required)
     return [row for row in rows if any(map(row.has, row.cells))]
 
 
-def _column(name: str) -> str:
+def column_name(name: str) -> str:
     plain = re.sub(r"[\s-]+", "_", name.strip().lower())
     return _ALIASES.get(plain, plain)
 
 
 def _row(where: str, cells: list[tuple[str, Any]]) -> Row:
-    named = [(_column(name), value) for name, value in cells if name.strip()]
+    named = [(column_name(name), value) for name, value in cells if name.strip()]
     if len(row := dict(named)) < len(named):
         names = [name for name, _ in named]
         raise HopdepthError(f"{where}: `{max(names, key=names.count)}` is given twice.")
@@ -128,10 +146,10 @@ class _Object(dict[str, Any]):
         self.pairs = pairs
 
 
-def _delimited_rows(text: str, path: PathLike) -> Iterator[Row]:
+def _delimited_rows(text: str, path: PathLike, required: set[str]) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = list(io.StringIO(text))
-    start, delimiter = _find_header(lines, path)
+    start, delimiter = _find_header(lines, path, required)
     log.info("%s: the header is line %d, and cells are separated by %s.", path, start + 1, _DELIMITERS[delimiter])
     quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and _quotes_are_text(lines[start:]) else csv.QUOTE_MINIMAL
     if quoting == csv.QUOTE_NONE:
@@ -182,14 +200,15 @@ def _holds_rows(cell: str, delimiter: str, column: int, columns: int) -> bool:
     )
 
 
-def _find_header(lines: list[str], path: PathLike) -> tuple[int, str]:
+def _find_header(lines: list[str], path: PathLike, required: set[str]) -> tuple[int, str]:
     for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
         for delimiter in _DELIMITERS:
-            names = set(map(_column, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
-            if any(names >= required for required in _HEADERS):
+            names = set(map(column_name, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
+            if names >= required or names >= _CLUTRR_HEADER:
                 return index, delimiter
     first = next((line.strip()[:80] for line in lines if line.strip()), None)
     raise HopdepthError(
-        f"{path} has no header with the columns prompt, answer and hops (or CLUTRR's story and query) in its "
-        f"first {_LINES_ABOVE_HEADER} lines. " + (f"It begins {first!r}." if first else "It is empty.")
+        f"{path} has no header with the columns {', '.join(sorted(required, reverse=True))} and hops (or CLUTRR's "
+        f"story and query) in its first {_LINES_ABOVE_HEADER} lines. Other names can be given in `columns`. "
+        + (f"It begins {first!r}." if first else "It is empty.")
     )

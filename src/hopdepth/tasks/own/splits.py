@@ -3,11 +3,15 @@
 import logging
 import random
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hopdepth.errors import HopdepthError
 from hopdepth.settings.keys import TaskKeys
-from hopdepth.tasks.candidates import candidates_of
+from hopdepth.tasks.candidates import candidates_for
+from hopdepth.tasks.levels import levels_of, nearest
+from hopdepth.tasks.own.rows import column_name
 from hopdepth.tasks.own.stories import read_stories
 from hopdepth.tasks.records import Pair, Story
 
@@ -27,11 +31,13 @@ class TaskFiles:
 def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
     """`train_share` applies only if neither `train_file` nor a `split` column says what to train on."""
     file, train_file = str(keys.file), keys.train_file
-    stories = read_stories(Path(file).expanduser(), candidates=keys.candidates)
+    read = partial(read_stories, columns=keys.columns, levels=keys.levels)
+    stories = read(Path(file).expanduser(), candidates=keys.candidates)
     try:
-        answers = candidates_of(stories)
+        sets = candidates_for(stories)
     except HopdepthError as error:
         raise HopdepthError(f"{file}: {error}") from error
+    stories = [replace(story, candidates=own) for story, own in zip(stories, sets, strict=True)]
     marked = any("split" in story.details for story in stories)
     if odd := next((s for s in stories if marked and s.details.get("split") not in ("train", "test")), None):
         raise HopdepthError(f"{file}, story {odd.id}: `split` must be train or test, not {odd.details.get('split')!r}.")
@@ -42,24 +48,43 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
     trained_on = {story.id for story in train}
     test = [story for story in stories if story.id not in trained_on]
     if train_file:
-        train += read_stories(Path(train_file).expanduser(), candidates=answers)
+        train += read(Path(train_file).expanduser(), candidates=sets[0] if len(set(map(id, sets))) == 1 else None)
     if not test:
         raise HopdepthError(f"{file} has no story to test on: every row's `split` is train.")
     if leaked := len({story.prompt for story in train} & {story.prompt for story in test}):
         log.warning("%s: %d test prompt(s) are also among the training stories.", file, leaked)
 
+    levels = nearest([story.hops for story in test], levels_of([story.hops for story in test]))
     pairs = [
-        Pair(s.id, s.id, s.hops, s.details.get("link", 1), s.prompt, s.details["counterfactual"], answers, _cluster(s))
-        for s in test
-        if "counterfactual" in s.details
+        _pair(story, level) for story, level in zip(test, levels, strict=True) if "counterfactual" in story.details
     ]
     log.info(
         "%s: %d stories to test on, %d with a counterfactual; %d to train on.", file, len(test), len(pairs), len(train)
     )
     if 0 < len(unclustered := [story for story in test if not _cluster(story)]) < len(test):
         raise HopdepthError(f"{file}, story {unclustered[0].id}: `cluster` is empty, though other stories have one.")
-    train = [replace(story, candidates=answers, details={}) for story in train]
-    return TaskFiles(train, [replace(story, candidates=answers, details=_cluster(story)) for story in test], pairs)
+    test = [replace(story, details=_kept(story, keys.covariates, file)) for story in test]
+    return TaskFiles([replace(story, details={}) for story in train], test, pairs)
+
+
+def _pair(story: Story, hops: float) -> Pair:
+    details: dict[str, Any] = _cluster(story) | {"any_length": True}
+    if (answer := story.details.get("counterfactual_answer", story.answer)) != story.answer:
+        details["answers"] = [story.answer, answer]
+    link, changed = story.details.get("link", 1), story.details["counterfactual"]
+    return Pair(story.id, story.id, hops, link, story.prompt, changed, story.candidates, details)
+
+
+def _kept(story: Story, covariates: list[str], file: str) -> dict[str, Any]:
+    """Only the details that an analysis uses, so that editing another column reruns nothing."""
+    details: dict[str, Any] = _cluster(story) | {
+        key: str(story.details[key]) for key in ("twin", "level") if key in story.details
+    }
+    for name in map(column_name, covariates):
+        if name not in story.details:
+            raise HopdepthError(f"{file}, story {story.id}: the covariate `{name}` is empty or missing.")
+        details.setdefault("covariates", {})[name] = str(story.details[name]).strip()
+    return details
 
 
 def _cluster(story: Story) -> dict[str, str]:
@@ -69,7 +94,8 @@ def _cluster(story: Story) -> dict[str, str]:
 def _drawn(stories: list[Story], share: float, seed: int) -> list[Story]:
     """That share of each difficulty's prompts, rounded down. Rows with one prompt stay together."""
     chosen: set[str] = set()
-    for hops in {story.hops for story in stories}:
-        prompts = sorted({story.prompt for story in stories if story.hops == hops})
+    levels = nearest([story.hops for story in stories], levels_of([story.hops for story in stories]))
+    for hops in set(levels):
+        prompts = sorted({story.prompt for story, level in zip(stories, levels, strict=True) if level == hops})
         chosen.update(random.Random(f"{seed}:{hops}").sample(prompts, int(share * len(prompts))))
     return [story for story in stories if story.prompt in chosen]

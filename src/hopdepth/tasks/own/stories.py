@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,12 +15,13 @@ from hopdepth.runtime.files import FORMAT_VERSION, PathLike, require_known_forma
 from hopdepth.runtime.text import require_text, straight, straighten
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS, spelling
 from hopdepth.tasks.own import clutrr
+from hopdepth.tasks.own.columns import ROLES, Columns, ranked
 from hopdepth.tasks.own.rows import Row, read_rows
 from hopdepth.tasks.records import Story
 
 log = logging.getLogger(__name__)
 _OWN_COLUMNS = {*Story.__dataclass_fields__, "format_version"}
-_OPTIONAL = ("counterfactual", "link", "candidates", "split", "cluster")
+_OPTIONAL = ROLES[3:-1]
 _OTHER_WORDS = {
     "set": "split",
     "subset": "split",
@@ -31,22 +32,34 @@ _OTHER_WORDS = {
 _SPLITS = {"train": "train", "training": "train", "test": "test"}
 
 
-def read_stories(path: PathLike, *, candidates: Sequence[str] | None = None) -> list[Story]:
+def read_stories(
+    path: PathLike,
+    *,
+    candidates: Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    levels: Sequence[str] | None = None,
+) -> list[Story]:
     """Read a JSONL, CSV, TSV or Parquet file with `prompt`, `answer` and `hops`, or a released CLUTRR file.
 
     The candidate answers are `candidates`, else those of a `candidates` column, else the 14 relations if the
     answers are relations, else the answers that occur. Other columns go into each story's `details`.
+    `columns` gives the file's names for ours, as in {"prompt": "{story} {question}", "answer": "label"}.
+    `levels` orders difficulties that are labels, easiest first.
     """
     if not isinstance(path, str | os.PathLike):
         raise HopdepthError(f"path must be a file's path, not {path!r:.60}.")
     if isinstance(candidates, str) or not isinstance(candidates, Iterable | None):
         raise HopdepthError(f"candidates must be a list of answers, not {candidates!r}.")
     given = () if candidates is None else tuple(map(require_text, candidates))
-    rows = read_rows(path)
+    mapped = Columns(columns)
+    rows = read_rows(path, mapped.header)
+    mapped.require_in(rows, path)
+    rows = list(map(mapped.apply, rows))
     if rows and clutrr.is_clutrr(rows[0]):
         rows = _within_the_fourteen([clutrr.as_own_layout(row) for row in rows], path)
     if not rows:
         raise HopdepthError(f"{path} holds no stories.")
+    rows = ranked(rows, levels)
     stories = [_story(row, f"story-{number}") for number, row in enumerate(rows, start=1)]
     seen: set[str] = set()
     for row, story in zip(rows, stories, strict=True):
@@ -56,6 +69,8 @@ def read_stories(path: PathLike, *, candidates: Sequence[str] | None = None) -> 
 
     # A spreadsheet often has the candidates in its first row alone.
     stated = given or next((story.candidates for story in stories if story.candidates), ())
+    if not given:
+        _require_own_candidates(rows, stories)
     stories = _with_decimals(rows, stories, stated)
     shared = stated or _implied_candidates(rows, stories, path)
     prompts, known = straighten([story.prompt for story in stories]), set(shared)
@@ -67,6 +82,12 @@ def read_stories(path: PathLike, *, candidates: Sequence[str] | None = None) -> 
     _question_columns(rows, path)
     _question_answers(stories, path)
     return stories
+
+
+def _require_own_candidates(rows: list[Row], stories: list[Story]) -> None:
+    if len({frozenset(story.candidates) for story in stories if story.candidates}) > 1:
+        for row in (row for row in rows if not row.has("candidates")):
+            raise row.error("`candidates` is empty, and the other rows do not agree on them.")
 
 
 def _with_decimals(rows: list[Row], stories: list[Story], stated: tuple[str, ...]) -> list[Story]:
@@ -111,16 +132,18 @@ def _story(row: Row, default_id: str) -> Story:
         details = {"details": details}
     details = {key: value for key, value in row.cells.items() if key not in _OWN_COLUMNS and row.has(key)} | details
     if row.has("counterfactual"):
-        details["counterfactual"] = straight(row.text("counterfactual"))
+        details["counterfactual"] = straight(row.prompt("counterfactual"))
+    if row.has("counterfactual_answer"):
+        details["counterfactual_answer"] = straight(row.text("counterfactual_answer"))
     if row.has("link"):
         details["link"] = row.whole_number("link")
     if row.has("split"):
         details["split"] = _SPLITS.get(row.text("split").lower(), row.text("split"))
     return Story(
         id=row.text("id") if row.has("id") else default_id,
-        prompt=row.text("prompt"),
+        prompt=row.prompt("prompt"),
         answer=straight(row.text("answer")),
-        hops=row.whole_number("hops"),
+        hops=row.number("hops"),
         candidates=_listed(row) if row.has("candidates") else (),
         details=details,
     )

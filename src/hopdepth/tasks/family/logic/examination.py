@@ -13,7 +13,7 @@ from hopdepth.tasks.family.logic.solver import judge
 from hopdepth.tasks.family.relations import GENDER, GENERATIONS, RELATION, spelling
 from hopdepth.tasks.records import Story
 
-_CLUES = ("last_word", "first_and_last_word", "generations")
+_CLUES = ("last_word", "first_and_last_word", "generations", "generations_and_an_end")
 
 
 def is_entailed(story: Story) -> bool:
@@ -29,8 +29,12 @@ def examine(stories: Sequence[Story]) -> pd.DataFrame:
         progress.advance()
     table = pd.DataFrame(rows, range(len(rows)), ["label", "person_recurs", "shortest_path", *_CLUES])
     answers = pd.Series([story.answer for story in stories])
-    for clue in _CLUES:
-        table[f"guess_{clue}"] = looked_up(table.pop(clue).dropna(), answers)
+    clues = {clue: table.pop(clue).dropna() for clue in _CLUES}
+    for clue, values in clues.items():
+        table[f"guess_{clue}"] = looked_up(values, answers)
+    # Where no other story has so fine a clue, the coarser one stands in.
+    fine = clues["generations_and_an_end"]
+    table.loc[fine.index[~fine.duplicated(keep=False)], "guess_generations_and_an_end"] = table.guess_generations
     table["label"] = table.label.astype(object).fillna("unchecked")
     return table.astype({"label": str, "person_recurs": "boolean", "shortest_path": float})
 
@@ -56,4 +60,6 @@ def _structure(puzzle: Puzzle) -> dict[str, Any]:
         "last_word": words[-1],
         "first_and_last_word": (words[0], words[-1]),
         "generations": (generation, gender),
+        # Whether the answer is in the direct line shows at the end of the chain that is the older.
+        "generations_and_an_end": (generation, gender, RELATION[words[-1 if (generation or 0) > 0 else 0]]),
     }

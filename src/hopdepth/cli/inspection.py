@@ -3,15 +3,28 @@
 from collections.abc import Sequence
 
 from hopdepth.engine.model import Model
-from hopdepth.engine.tokens import answer_tokens, continuations, shared_start, token_texts
+from hopdepth.prompts.answers import STOP, candidate_trees, encode_stories
+from hopdepth.prompts.tokens import token_texts
+from hopdepth.tasks.records import Story
+
+_SHOWN = 8
 
 
-def describe(model: Model, answers: Sequence[str]) -> str:
+def describe(model: Model, stories: Sequence[Story]) -> str:
     """For a model that has passed its checks at load."""
-    answer_tokens(model, answers)
+    scoring, candidates = encode_stories(model, stories), candidate_trees(model, stories)[0]
     paths = {module: path for path, module in model.network.named_modules()}
-    start, pieces = shared_start(model, answers), continuations(model, answers)
-    split = [f"{answer} {token_texts(model, ids)}" for answer, ids in pieces.items() if len(ids) > len(start) + 1]
+    split = [f"{word} {token_texts(model, ids)}" for word, ids in candidates.tokens.items() if len(ids) > 1]
+    scored = sum(step.token != STOP for step in scoring.steps[0])
+    answer = list(map(repr, token_texts(model, candidates.tokens[stories[0].answer])))
+    tokens = [
+        *map(repr, token_texts(model, scoring.prompts[0])),
+        *(f">>{one}<<" for one in answer[:scored]),
+        *answer[scored:],
+    ]
+    how = (
+        "every token" if model.prompting.whole_answers else "the first token, and on to where it parts from the others"
+    )
     if model.declined:
         engine = f"declined, as {model.declined}; nnsight and plain passes take over"
     else:
@@ -31,8 +44,9 @@ def describe(model: Model, answers: Sequence[str]) -> str:
         "Lens": "equals the model's logits at the last layer",
         "Fast engine": engine,
         "LoRA": ", ".join(lora) or "unavailable: its blocks call no linear layer",
-        "Answers": f"{len(answers)}, with different first tokens"
-        + (f" after {token_texts(model, start)}, which moves into the prompt" if start else ""),
-        "Split answers": "; ".join(split) + " (read by their first token)" if split else "none",
+        "Answers": f"{len(candidates.tokens)}, each scored on {how}"
+        + (f"; {token_texts(model, candidates.start)} moves into the prompt" if candidates.start else ""),
+        "Split answers": "; ".join(split[:_SHOWN]) + "; …" * (len(split) > _SHOWN) or "none",
+        "One story": " ".join(tokens) + "  (>>scored<<)",
     }
     return "\n".join([f"{model.name} can be analysed.", *(f"  {key + ':':15}{text}" for key, text in lines.items())])

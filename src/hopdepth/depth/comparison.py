@@ -1,0 +1,56 @@
+"""Whether two models' depths grow differently, judged story by story."""
+
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from hopdepth.depth.conclusions import INCONCLUSIVE, Assessment
+from hopdepth.depth.measured import MEASURES
+from hopdepth.depth.sentences import interval
+from hopdepth.depth.trends import FALLS, FLAT, RISES, Trend, usable_depths
+from hopdepth.errors import HopdepthError
+
+
+@dataclass(frozen=True)
+class Comparison:
+    conclusion: str  # "differ", "no difference" or "inconclusive", by the cutoff
+    reason: str
+    slopes: pd.DataFrame = field(repr=False)  # for each measure, the first's slope less the second's
+
+    def __str__(self) -> str:
+        return f"{self.conclusion}: {self.reason}"
+
+
+def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons: int = 1) -> Comparison:
+    """The slope of the difference in depth, on the stories that both solve, in the first model's layers.
+
+    `comparisons` widens the intervals, by Bonferroni's correction, if this is one of several.
+    """
+    if not (isinstance(first, Assessment) and isinstance(second, Assessment)):
+        raise HopdepthError("compare takes two results of `assess`.")
+    one, other = first.measured, second.measured
+    if (
+        not one.stories[["prompt", "difficulty"]]
+        .sort_index()
+        .equals(other.stories[["prompt", "difficulty"]].sort_index())
+    ):
+        raise HopdepthError("The two assessments are of different stories, so their depths cannot be paired.")
+    trends = {}
+    for name in MEASURES:
+        table = usable_depths(one, name)
+        table = table.assign(depth=table.depth - usable_depths(other, name).depth * one.layers / other.layers)
+        fitted = first.slopes.slope.notna()[name] and second.slopes.slope.notna()[name]
+        trend = Trend.of(one, table.dropna(subset="depth") if fitted else table[:0], seed)
+        plain, adjusted = (slope and slope.corrected(comparisons) for slope in (trend.plain, trend.adjusted))
+        trends[name] = replace(trend, plain=plain, adjusted=adjusted)
+    slopes = pd.DataFrame([{"measure": name, **trend.row()} for name, trend in trends.items()], list(trends))
+    if not (slope := trends["cutoff"].slope):
+        return Comparison(
+            INCONCLUSIVE, "It takes two models that each have a slope, and stories that both solve.", slopes
+        )
+    conclusion = {RISES: "differ", FALLS: "differ", FLAT: "no difference"}.get(slopes.trend["cutoff"], INCONCLUSIVE)
+    reason = (
+        f"On {len(trends['cutoff'].table)} stories that both solve, the cutoff's slope for {one.name} less that for "
+        f"{other.name} is {interval(slope.slope, slope.low, slope.high)} layers a {one.task.wording.step}."
+    )
+    return Comparison(conclusion, reason, slopes)

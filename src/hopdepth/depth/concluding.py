@@ -1,0 +1,106 @@
+"""A study's conclusions: one for each variant and task, and the paired comparisons between them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import pandas as pd
+
+from hopdepth.depth.comparison import compare
+from hopdepth.depth.conclusions import CONFOUNDED, DEEPER, Assessment, conclude
+from hopdepth.depth.measured import measured
+from hopdepth.depth.sentences import interval
+from hopdepth.depth.trends import RISES
+from hopdepth.tables import read_table
+from hopdepth.tasks.records import load_stories
+from hopdepth.tasks.registry import tasks
+
+
+@dataclass(frozen=True)
+class Who:
+    model: str
+    regime: str
+    seed: int | None
+
+    def __str__(self) -> str:
+        return f"{self.model}, {self.regime}" + (f", seed {self.seed}" if self.seed else "")
+
+
+@dataclass(frozen=True)
+class Case:
+    """Where one variant's results on one task lie."""
+
+    who: Who
+    task: str
+    stories: str
+    tables: dict[str, str]
+
+    @property
+    def files(self) -> list[str]:
+        return [self.stories, *self.tables.values()]
+
+
+def conclusion_tables(cases: Sequence[Case], seed: int) -> dict[str, pd.DataFrame]:
+    found = {(case.who, case.task): one for case in cases if (one := _assessed(case, seed))}
+    found = {
+        (who, task): _controlled(one, found.get((who, tasks()[task].control))) for (who, task), one in found.items()
+    }
+    about = {(who, task): asdict(who) | {"task": tasks()[task].label or task} for who, task in found}
+
+    def joined(parts: dict[Any, pd.DataFrame]) -> pd.DataFrame:
+        table = pd.concat([part.assign(**about[key])[[*about[key], *part]] for key, part in parts.items()])
+        return table.astype({"seed": "Int64"}).reset_index(drop=True)
+
+    fitted = [case for case in cases if (one := found.get((case.who, case.task))) and one.slopes.slope.notna().any()]
+    pairs = [(a, b) for a, b in combinations(fitted, 2) if (a.task, a.stories) == (b.task, b.stories)]
+    rows = []
+    for a, b in pairs:
+        result = compare(found[a.who, a.task], found[b.who, b.task], seed=seed, comparisons=len(pairs))
+        names = {"task": about[a.who, a.task]["task"], "first": str(a.who), "second": str(b.who)}
+        rows.append(names | {"conclusion": result.conclusion, "reason": result.reason} | _flat(result.slopes))
+    return {
+        "conclusions": joined({key: pd.DataFrame([_summary(one)]) for key, one in found.items()}),
+        "comparisons": pd.DataFrame(
+            rows, columns=None if rows else ["task", "first", "second", "conclusion", "reason"]
+        ),
+        "means": joined({key: one.means() for key, one in found.items()}),
+        "story_depths": joined({key: one.depths for key, one in found.items()}),
+    }
+
+
+def _assessed(case: Case, seed: int) -> Assessment | None:
+    task, tables = tasks()[case.task], {name: read_table(path) for name, path in case.tables.items()}
+    stories = list(filter(task.keeps, load_stories(case.stories)))
+    return conclude(measured(str(case.who), task, stories, tables), seed=seed) if stories else None
+
+
+def _controlled(one: Assessment, control: Assessment | None) -> Assessment:
+    if not control or one.conclusion != DEEPER or pd.isna((cutoff := control.slopes.loc["cutoff"]).slope):
+        return one
+    slope = interval(cutoff.slope, cutoff.low, cutoff.high)
+    found = f"Asked something of the same texts that takes one lookup, its slope is {slope}"
+    if cutoff.trend == RISES:
+        return replace(one, conclusion=CONFOUNDED, reason=f"{one.reason} {found}, so the texts may be the cause.")
+    return replace(one, reason=f"{one.reason} {found}.")
+
+
+def _summary(one: Assessment) -> dict[str, Any]:
+    found = one.measured
+    return {
+        "conclusion": one.conclusion,
+        "reason": one.reason,
+        "stories": len(found.stories),
+        "candidate_accuracy": found.stories.right.mean(),
+        "chance": found.chance,
+        "best_shortcut": found.shortcuts.idxmax(),
+        "shortcut_accuracy": found.shortcuts.max(),
+        "scrambled_accuracy": found.stories.scrambled.astype(float).mean(),
+        **_flat(one.slopes),
+        "margin": one.slopes.margin.iloc[0],
+        "layers": found.layers,
+    }
+
+
+def _flat(slopes: pd.DataFrame) -> dict[str, float]:
+    return {f"{measure}_{part}": slopes[part][measure] for measure in slopes.index for part in ("slope", "low", "high")}

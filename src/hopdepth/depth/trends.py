@@ -1,0 +1,112 @@
+"""Whether one measure's depth rises with difficulty, falls, or stays flat."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hopdepth.depth.measured import LENGTH, Measured
+from hopdepth.depth.slope import FEWEST_CLUSTERS, Slope, Unidentified, depth_slope
+
+RISES, FALLS, FLAT, UNCLEAR, UNFITTED = "rises", "falls", "flat", "unclear", "not fitted"
+SEPARABLE = 0.05  # the least share of difficulty's variance that must be its own
+_FEWEST_DEGREES = 5
+_FEW_LENGTHS = 12
+_PROBE_KEEPS_UP = 0.7  # the share of the model's right answers that the probe must get too
+
+
+def margin_of(found: Measured, table: pd.DataFrame) -> float:
+    """Half a layer, or a twentieth of the layers if that is more, between the easiest stories and the hardest."""
+    spread = table.difficulty.max() - table.difficulty.min()
+    return max(0.5, found.layers / 20) / spread if spread > 0 else math.nan
+
+
+def solved_stories(found: Measured) -> pd.DataFrame:
+    """Those that the model gets right, at the difficulties where most of its right answers are not guesses.
+
+    Counting an unsolved story as deep would turn falling accuracy into a slope.
+    """
+    stories, least = found.stories, 2 * found.chance / (1 + found.chance)
+    return stories[stories.right & (stories.right.groupby(stories.difficulty).transform("mean") > least)]
+
+
+def usable_depths(found: Measured, measure: str) -> pd.DataFrame:
+    """The solved stories, with their `depth`."""
+    depths, solved = found.depths[found.depths.measure == measure].set_index("story_id"), solved_stories(found)
+    table = solved.join(depths.depth)[depths.solved[solved.index]]
+    if measure == "probe" and len(table) < _PROBE_KEEPS_UP * len(solved):
+        return table[:0]
+    # Layer 0 knows only the final token. Unless that gives the answer away, being right from there on is luck.
+    return table[table.depth > 0] if (depths.depth == 0).mean() <= found.chance + 0.1 else table
+
+
+def fit(found: Measured, table: pd.DataFrame, seed: int, *, adjusted: bool) -> Slope | None:
+    """Among stories with the same answer, or within twins. `adjusted` fits the covariates too."""
+    beside = table[["answer"]]
+    if "twin" in table and (found.stories.groupby("twin").difficulty.nunique() > 1).mean() > 0.5:
+        beside = table[["answer", "twin"]]
+    if adjusted:
+        beside = beside.join(found.covariates)
+        if LENGTH in beside:  # not as a straight line, since depth need not be one
+            length = beside.pop(LENGTH)
+            few = length.nunique() <= _FEW_LENGTHS
+            beside = (
+                beside.assign(length=length.astype(str)) if few else beside.assign(length=length, log=np.log(length))
+            )
+    try:
+        columns = table[["difficulty", "depth", "cluster"]].join(beside)
+        slope = depth_slope(columns, seed=seed, term="difficulty", beside=list(beside))
+    except Unidentified:
+        return None
+    return slope if slope.own_share >= SEPARABLE else None
+
+
+def trend_of(slope: Slope | None, margin: float) -> str:
+    if not slope or slope.clusters < FEWEST_CLUSTERS or slope.degrees < _FEWEST_DEGREES or math.isinf(slope.error):
+        return UNFITTED
+    if abs(slope.slope) >= margin and slope.low * slope.high > 0:
+        return RISES if slope.slope > 0 else FALLS
+    # Two one-sided tests at 5%, as is usual for showing that an effect is small.
+    return FLAT if abs(slope.slope) + slope.reach(0.90) < margin else UNCLEAR
+
+
+@dataclass(frozen=True)
+class Trend:
+    table: pd.DataFrame
+    margin: float
+    plain: Slope | None
+    adjusted: Slope | None
+
+    @classmethod
+    def of(cls, found: Measured, table: pd.DataFrame, seed: int) -> "Trend":
+        plain = fit(found, table, seed, adjusted=False)
+        varies = (found.covariates.loc[table.index].nunique() > 1).any()
+        adjusted = fit(found, table, seed, adjusted=True) if plain and varies else plain
+        return cls(table, margin_of(found, solved_stories(found)), plain, adjusted)
+
+    @property
+    def before(self) -> str:
+        """Before the covariates are fitted."""
+        return trend_of(self.plain, self.margin)
+
+    @property
+    def after(self) -> str:
+        return trend_of(self.adjusted, self.margin)
+
+    @property
+    def reading(self) -> str:
+        """A depth that is flat across the stories as they are has not grown, whatever difficulty goes with."""
+        if self.after in (UNCLEAR, UNFITTED) and self.before != UNFITTED:
+            return FLAT if self.before == FLAT else UNCLEAR
+        return self.after
+
+    @property
+    def slope(self) -> Slope | None:
+        """The one to report. There is none where it would rest on too little."""
+        return None if self.before == UNFITTED else self.plain if self.after == UNFITTED else self.adjusted
+
+    def row(self) -> dict[str, object]:
+        numbers = {name: getattr(self.slope, name, math.nan) for name in ("slope", "low", "high")}
+        about = {"trend": trend_of(self.slope, self.margin), "margin": self.margin, "stories": len(self.table)}
+        return numbers | about | {"with_covariates": self.after != UNFITTED}

@@ -1,0 +1,58 @@
+"""The lens's, the cutoff's and the probe's depth against difficulty, a panel for each conclusion."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hopdepth.plots.data import Spec
+from hopdepth.plots.lines import legend
+from hopdepth.plots.page import facets
+from hopdepth.plots.style import distinct_colours
+
+_NAMES = {"answer": "lens", "cutoff": "cutoff", "probe": "probe"}
+_MARKERS = {"answer": "o", "cutoff": "s", "probe": "^"}
+
+
+def table(spec: Spec) -> pd.DataFrame:
+    return spec.parts[0].read("means")
+
+
+def draw(data: pd.DataFrame, spec: Spec) -> Figure:
+    caption = (
+        "Mean depth and 95% band, over the stories that the model solves. The lens shows when the answer can be read "
+        "out, the cutoff how long the prompt is needed, and the probe when the answer is there in any linear form. "
+        "The slopes above a panel compare only stories with the same answer, so they can differ from the lines."
+    )
+    seeds = data.seed.map(lambda seed: f", seed {seed:.0f}" if pd.notna(seed) and seed else "").astype(str)
+    names = (data.model + ", " + data.regime + seeds + "\n" + data.task + ": " + data.conclusion).str.replace(
+        ", \n: ", "\n"
+    )
+    # If any model has a slope, those with none are left to the table.
+    for shown in (data.slope, data["mean"]):
+        if shown.notna().any():
+            data, names = (part[shown.notna().groupby(names).transform("any")] for part in (data, names))
+            break
+    figure, panels = facets(
+        spec, caption, data, column=names, row=names.str[:0], group=names, size=(2.9, 2.1), most_columns=3, note=_slopes
+    )
+    palette = dict(zip(_NAMES, distinct_colours(len(_NAMES)), strict=True))
+    for panel in panels:
+        for measure, line in panel.data.dropna(subset="mean").groupby("measure"):
+            colour = palette[measure]
+            panel.axes.plot(line.difficulty, line["mean"], marker=_MARKERS[measure], markersize=3.5, color=colour)
+            panel.axes.fill_between(line.difficulty, line.low, line.high, color=colour, alpha=0.15, linewidth=0)
+        first = panel.data.iloc[0]
+        panel.axes.set(
+            xlabel=first.axis, ylabel="Depth (layers)" if panel.leftmost else "", ylim=(0, 1.04 * first.layers)
+        )
+        spec.label_levels(
+            panel.axes.xaxis, MaxNLocator(6, integer=bool((panel.data.difficulty.dropna() % 1 == 0).all()))
+        )
+    legend(figure, "Measure", {_NAMES[name]: colour for name, colour in palette.items()})
+    figure.empty = "no story is solved" if data["mean"].isna().all() else ""
+    return figure
+
+
+def _slopes(data: pd.DataFrame) -> str:
+    rows = data.drop_duplicates("measure").dropna(subset="slope").itertuples()
+    return "\n".join(f"{_NAMES[r.measure]} {r.slope:+.2f} ({r.slope_low:+.2f} to {r.slope_high:+.2f})" for r in rows)

@@ -1,0 +1,99 @@
+"""A picture of each of the library's tables. Each function returns a matplotlib figure."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from hopdepth.errors import HopdepthError
+from hopdepth.plots import heat
+from hopdepth.plots.data import Spec
+from hopdepth.plots.intervals import mean_interval
+from hopdepth.plots.kinds import conclusions
+from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette, legend
+from hopdepth.plots.page import page
+from hopdepth.plots.style import distinct_colours, theme
+from hopdepth.tasks.levels import levels_of, nearest
+
+Plot = Callable[..., Figure]
+
+
+def _of_a_table(source: str, *columns: str) -> Callable[[Plot], Plot]:
+    def decorate(plot: Plot) -> Plot:
+        @wraps(plot)
+        def checked(table: pd.DataFrame, *args: Any, **kwargs: Any) -> Figure:
+            if not (isinstance(table, pd.DataFrame) and len(table) and set(columns) <= set(table)):
+                raise HopdepthError(f"{plot.__name__} takes the table that `{source}` gives.")
+            with theme():
+                return plot(table, *args, **kwargs)
+
+        return checked
+
+    return decorate
+
+
+@_of_a_table("logit_lens", "hops", "layer", "p_answer")
+def plot_lens(table: pd.DataFrame, column: str = "constrained_correct") -> Figure:
+    """A column's mean at each layer, with a line for each difficulty."""
+    if column not in list(choices := table.select_dtypes(["number", "bool"])):
+        raise HopdepthError(f"column must be one of {list(choices)[2:]}, not {column!r}.")
+    spec = Spec("lens", "Lens", levels=tuple(levels_of(table.hops.tolist())))
+    means = mean_interval(table.assign(hops=nearest(table.hops, spec.levels)), ["hops", "layer"], column)
+    figure, palette = page(spec, "Mean and 95% band.", 6, 3), hop_palette(means.hops, spec)
+    banded_lines(axes := figure.add_subplot(), means, "hops", palette)
+    axes.set_ylabel(column)
+    hop_legend(figure, spec, palette)
+    return figure
+
+
+@_of_a_table("story_depths", "hops", "measure", "depth", "solved")
+def plot_depths(table: pd.DataFrame) -> Figure:
+    """Each measure's mean depth at each difficulty, over the stories that are solved."""
+    solved = table[table.solved]
+    means = mean_interval(
+        solved.assign(hops=nearest(solved.hops, levels_of(table.hops.tolist()))), ["measure", "hops"], "depth"
+    )
+    figure = page(Spec("depths", "Depth of the solved stories"), "Mean and 95% band.", 6, 3)
+    axes, palette = figure.add_subplot(), dict(zip(table.measure.unique(), distinct_colours(10), strict=False))
+    banded_lines(axes, means.assign(layer=means.hops), "measure", palette)
+    axes.set(xlabel="Hops", ylabel="Depth (layers)", ylim=(0, None))
+    legend(figure, "Measure", palette)
+    return figure
+
+
+@_of_a_table("patch", "layer", "position", "token", "recovery")
+def plot_patching(table: pd.DataFrame) -> Figure:
+    """Recovery at each layer and token."""
+    grid = heat.with_printable_tokens(table).assign(replaced=None)
+    figure = page(Spec("patching", _from_to(grid)), "", 0.12 * grid.position.nunique() + 2, 3.2)
+    heat.layers_by_tokens(figure.add_subplot(), grid, "recovery", "Blues", top=1)
+    heat.colour_bar(figure, "Recovery", "Blues", top=1, extend="max")
+    return figure
+
+
+@_of_a_table("patch_heads", "layer", "head", "recovery")
+def plot_heads(table: pd.DataFrame) -> Figure:
+    """Recovery for each attention head."""
+    grid, figure = (
+        table.pivot(index="layer", columns="head", values="recovery"),
+        page(Spec("heads", _from_to(table)), "", 5, 3.5),
+    )
+    axes = sns.heatmap(grid, ax=figure.add_subplot(), cmap="Blues", vmin=0, cbar_kws={"label": "Recovery"})
+    axes.invert_yaxis()
+    axes.set(xlabel="Head", ylabel="Layer")
+    return figure
+
+
+def plot_means(means: pd.DataFrame, model: str) -> Figure:
+    with theme():
+        return conclusions.draw(
+            means.assign(model=model, regime="", seed=None, task=""), Spec("", "Depth by three measures")
+        )
+
+
+def _from_to(table: pd.DataFrame) -> str:
+    first = heat.with_printable_tokens(table).iloc[0]
+    return f'Patching: from "{first.target_top}" back to "{first.source_top}"'

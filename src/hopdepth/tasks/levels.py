@@ -1,0 +1,20 @@
+"""Grouping difficulties that are too many to draw or to patch one by one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+_MOST_WHOLE, _MOST_FRACTIONS, _BINS = 30, 8, 5
+
+
+def levels_of(difficulties: Sequence[float]) -> list[float]:
+    """The values that occur, or if they are many, the median of each fifth."""
+    values = sorted(set(difficulties))
+    if len(values) <= (_MOST_WHOLE if all(float(value).is_integer() for value in values) else _MOST_FRACTIONS):
+        return values
+    return sorted({part[len(part) // 2].item() for part in np.array_split(np.sort(difficulties), _BINS)})
+
+
+def nearest(difficulties: Sequence[float] | pd.Series, levels: Sequence[float]) -> list[float]:
+    return [levels[index] for index in np.abs(np.subtract.outer(np.asarray(difficulties), levels)).argmin(axis=1)]

@@ -1,0 +1,68 @@
+"""Llamas with weights set by hand, so that how they use their layers is known."""
+
+import random
+
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+from hopdepth.models import wrap_model
+from hopdepth.stories import Story
+
+COLOURS = ("red", "green", "blue")
+WORDS = ["?", "It", "is", "a", "grey", "then", *COLOURS]
+SIGNAL, MEAN, ONE = slice(0, 3), slice(3, 6), 6
+
+
+def diluted_stories(count, seed=0):
+    """One colour, mentioned the less often the harder the story is, among other words of any number."""
+    rng, stories = random.Random(seed), []
+    for number in range(count):
+        hops, colour = 1 + number % 5, rng.choice(COLOURS)
+        words = [colour] * 2 ** (5 - hops)
+        words += rng.choices(["grey", "then"], k=rng.randint(20, 30) - len(words))
+        rng.shuffle(words)
+        stories.append(Story(f"s{number}", " ".join([*words, "is"]), colour, hops, COLOURS))
+    return stories
+
+
+@torch.no_grad()
+def _blank(layers):
+    """Every block passes its input on, and the norms do nothing."""
+    backend = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, unk_token="?"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    shape = {"hidden_size": 8, "intermediate_size": 3, "num_hidden_layers": layers, "num_attention_heads": 1}
+    network = LlamaForCausalLM(LlamaConfig(vocab_size=len(WORDS), rms_norm_eps=1e12, **shape))
+    for weight in network.parameters():
+        weight.fill_(1e6 if weight.ndim == 1 else 0.0)
+    network.model.embed_tokens.weight[-3:, SIGNAL] = torch.eye(3)
+    network.model.embed_tokens.weight[:, ONE] = 1
+    network.lm_head.weight[:-3, ONE] = -10
+    network.lm_head.weight[-3:, MEAN] = torch.eye(3)
+    return network, PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="?")
+
+
+def _average(block):
+    block.self_attn.v_proj.weight[:3, SIGNAL] = torch.eye(3)
+    block.self_attn.o_proj.weight[MEAN, :3] = torch.eye(3)
+
+
+@torch.no_grad()
+def amplifier():
+    """The first block averages the prompt. The others only double that, until it passes the head's liking for red."""
+    network, tokenizer = _blank(layers=8)
+    _average(network.model.layers[0])
+    for block in network.model.layers[1:]:
+        block.mlp.gate_proj.weight[:, ONE] = 30  # where SiLU is the identity
+        block.mlp.up_proj.weight[:, MEAN] = torch.eye(3) / 30
+        block.mlp.down_proj.weight[MEAN] = torch.eye(3)
+    network.lm_head.weight[-3, ONE] = 1
+    return wrap_model(network, tokenizer)
+
+
+@torch.no_grad()
+def one_step():
+    """The fourth block solves every story."""
+    network, tokenizer = _blank(layers=8)
+    _average(network.model.layers[3])
+    return wrap_model(network, tokenizer)

@@ -1,0 +1,80 @@
+"""The paper's observations, on results invented to support them or not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hopdepth.depth.samples import samples
+from hopdepth.depth.verdicts import fit_all, verdict_table
+from hopdepth.paper.observations import observation_tables
+from hopdepth.runtime.files import write_json
+from hopdepth.study import questions
+from hopdepth.study.naming import StorySet
+from hopdepth.study.outputs import files_of
+from hopdepth.study.plan import Study
+from hopdepth.tables import write_table
+from hopdepth.tasks.records import write_records
+
+
+def invent_results(study, sources, plans, full_adapts):
+    """Result tables in which every observation holds, or all but those on the full finetune's slopes."""
+
+    layer = np.arange(13)
+    for path in files_of([*sources, *plans]):
+        _, table, *rest = path.removesuffix(".parquet").removesuffix(".jsonl").split("/")
+        full = "+full+" in path
+        if table == "models":
+            write_json(path, {"size": {"parameters": 7e9}})
+        elif table == "perplexity":
+            write_table(path, pd.DataFrame({"text_perplexity": [900.0 if full else 25.0], "corpus": "text"}), {})
+        elif table in ("stories", "lens"):
+            stories = study.sets.generation(StorySet.parse(rest[-1])).records()
+            if table == "stories":
+                write_records(path, stories)
+                continue
+            rows = []
+            for story in stories:
+                solved_at = (story.hops + 1 if full_adapts or story.hops > 10 else 8) if full else 8
+                plausible_at = 2 if full else 7 + story.hops // 3
+                p_family = np.where(layer >= plausible_at, 0.9, 0.0) - 0.2 * (layer == 12)
+                columns = {"constrained_correct": layer >= solved_at, "p_family": p_family}
+                rows.append(pd.DataFrame({"story_id": story.id, "hops": story.hops, "layer": layer, **columns}))
+            write_table(path, pd.concat(rows), {})
+        else:
+            pairs = study.sets.generation(StorySet.parse(rest[-1])).records()
+            if table == "pairs":
+                write_records(path, pairs)
+                continue
+            rows = []
+            for pair in pairs:
+                leaves = (3 if not full_adapts else 5 - pair.hops) if full else 8 - pair.hops
+                about = {"pair_id": pair.id, "story_id": pair.story_id, "hops": pair.hops, "link": pair.link}
+                for site, recovery in (("replaced", layer <= leaves), ("final", layer >= 10)):
+                    rows.append(pd.DataFrame({**about, "site": site, "layer": layer, "recovery": 1.0 * recovery}))
+            curves = pd.concat(rows)
+            # In the other direction a change is copied straight to the final token.
+            back = curves.assign(recovery=1.0 * ((curves.site == "final") == (curves.layer >= 10)))
+            write_table(path, pd.concat([curves.assign(source="original"), back.assign(source="counterfactual")]), {})
+
+
+@pytest.mark.parametrize(
+    ("config", "full_adapts", "statuses"),
+    [({}, True, "SSSSSSS"), ({}, False, "SSSSNSN"), ({"finetune": {"regimes": ["lora"]}}, True, "SSS----")],
+)
+def test_the_observations_on_invented_results(tmp_path, monkeypatch, config, full_adapts, statuses):
+    monkeypatch.chdir(tmp_path)
+    sizes = {
+        "stories": {"per_hop": 8},
+        "patching": {"kinds": ["siblings"], "candidates": 10},
+        "depth": {"controls": []},
+    }
+    study = Study(sizes | config)
+    sources, plans = questions.depth_sources(study), questions.observation_plans(study)
+    invent_results(study, sources, plans, full_adapts)
+    found = [one for source in sources for one in samples(source, {"depth.plausible": 0.5})]
+    depths = pd.concat([one.depths.assign(**one.labels) for one in found]).astype({"seed": "Int64"})
+    verdicts = verdict_table(fit_all(found, seed=0), margin=0.01)
+    summary, checks = observation_tables(plans, verdicts, depths.reset_index(), seed=0, plausible=0.5, margin=0.01)
+    words = {"S": "supported", "N": "not supported", "-": "not run with these models"}
+    assert summary.status.tolist() == [words[letter] for letter in statuses], checks.to_string()
+    assert summary.controlled.tolist() == [words[letter] for letter in statuses[:5] + statuses[5:].replace("S", "N")]

@@ -1,0 +1,145 @@
+"""The model reads the text that is meant, and answers of any number of tokens are scored as plain passes would."""
+
+import math
+
+import byhand
+import numpy as np
+import pytest
+import torch
+
+from hopdepth.analyses.passes.skipping import skip_blocks
+from hopdepth.cli.inspection import describe
+from hopdepth.depth import story_depths
+from hopdepth.errors import HopdepthError
+from hopdepth.finetuning.recipe import Recipe
+from hopdepth.finetuning.train import finetune
+from hopdepth.lens import logit_lens
+from hopdepth.models import load_model
+from hopdepth.prompts.answers import encode_stories
+from hopdepth.prompts.prompting import wants_space
+from hopdepth.stories import Story
+
+TEMPLATE = (
+    "{% for m in messages %}<{{ m.role }}>\n{{ m.content }}\n{% endfor %}"
+    "{% if add_generation_prompt %}<assistant>\n{% endif %}"
+)
+PLACES = ("Amy son red", "Amy son blue", "Amy aunt", "Paul", "Paul son")
+
+
+def last(model, *stories):
+    return logit_lens(model, stories).query("layer == 4")
+
+
+@torch.no_grad()
+def forced(model, prompt, answer):
+    """The log-probabilities before each of the answer's tokens and after its last, and those tokens."""
+    ids, start = byhand.ids(model, prompt + answer), byhand.ids(model, prompt).shape[1]
+    return model.network(ids).logits[0, start - 1 :].log_softmax(-1), ids[0, start:].tolist()
+
+
+def loss(model, prompt, answer):
+    log_p, tokens = forced(model, prompt, answer)
+    return -float(sum(row[token] for row, token in zip(log_p, tokens, strict=False)))
+
+
+@pytest.mark.parametrize("prompt", ["It is", "3 + 4 =", "Answer:", 'He said "no"', "James'", "So (a)", "Это"])
+def test_a_space_follows(prompt):
+    assert wants_space(prompt)
+
+
+@pytest.mark.parametrize(
+    "prompt", ["A:\n", 'x = "', "f(", "a[", "say '", "3+1=", "costs $", "杯子是", "です。", "<|bot|>"]
+)
+def test_no_space_follows(prompt):
+    assert not wants_space(prompt)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "text", "options"),
+    [
+        ("It is\n", "Amy", ("It is\n", "Amy"), {}),
+        ("It is ", "Amy", ("It is", " Amy"), {}),
+        ("It is\n", "Amy", ("It is\n", " Amy"), {"answer_space": True}),
+        ("It is:", "Amy", ("It is:", "Amy"), {"answer_space": False}),
+        ("杯子是", "红", ("杯子是", "红"), {}),  # three tokens, of which none is a character
+        ("It is", "Amy", ("Paul is a son. It is", " Amy"), {"prefix": "Paul is a son. "}),
+        ("Who?", "Amy", ("<user>\nSo Who?\n<assistant>\n", "Amy"), {"chat": True, "prefix": "So "}),
+    ],
+)
+def test_the_model_reads_exactly_the_text_that_is_meant(tiny_gpt2, prompt, answer, text, options):
+    tiny_gpt2.tokenizer.chat_template = TEMPLATE
+    found = last(tiny_gpt2.prompted(**options), Story("s", prompt, answer, 1, (answer, "Paul")))
+    assert found.answer_loss.item() == pytest.approx(loss(tiny_gpt2, *text), abs=1e-4)
+
+
+def test_chat_needs_a_template(tiny_gpt2):
+    with pytest.raises(HopdepthError, match="has no chat template"):
+        last(tiny_gpt2.prompted(chat=True), Story("s", "It is", "son", 1))
+
+
+def test_a_start_that_all_candidates_share_moves_into_the_prompt(tiny_gpt2):
+    found = last(tiny_gpt2, Story("s", "Amy is", "7", 1, ("3", "7")))
+    p = byhand.final_logits(tiny_gpt2, "Amy is ").softmax(-1)[tiny_gpt2.tokenizer.convert_tokens_to_ids(["3", "7"])]
+    assert [found.p_answer.item(), found.p_family.item()] == pytest.approx([float(p[1]), float(p.sum())], rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "gemma2"])
+def test_an_answers_branch_must_be_on_top_wherever_candidates_part(tiny_folder, kind):
+    model, expected = load_model(tiny_folder(kind, **({} if kind == "gpt2" else {"head_dim": 8}))), []
+    stories = [
+        Story(f"{name} {one}", f"{name} is", one, 1, PLACES)
+        for name in ("Ann", "Tom", "Joe", "It", "a")
+        for one in PLACES
+    ]
+    spelt = [byhand.ids(model, f" {one}")[0].tolist() for one in PLACES]
+    for story in stories:
+        (log_p, tokens), right = forced(model, story.prompt, f" {story.answer}"), True
+        for place, row in enumerate(log_p):
+            alike = [one[place : place + 1] for one in spelt if one[:place] == tokens[:place]]
+            onward = [one[0] for one in alike if one]
+            best = [int(row.argmax())] if [] in alike else [max(onward, key=row.__getitem__)]
+            right &= (best if best[0] in onward else []) == tokens[place : place + 1]
+        expected.append(right)
+    assert last(model, *stories).constrained_correct.tolist() == expected and sum(expected) == 5
+    assert story_depths(model, stories, measures=["cutoff"]).solved.tolist() == expected
+    shares = skip_blocks(model, stories).query("layer == 1").p_answer
+    np.testing.assert_allclose(shares.to_numpy().reshape(5, -1).sum(1), 1, atol=1e-5)
+
+
+def test_whole_answers_are_scored_on_request_and_each_row_may_have_its_own_candidates(tiny_gpt2):
+    stories = [
+        Story("a", "It is", "Amy son red", 1, ("Amy son red", "Paul")),
+        Story("b", "So", "blue", 2, ("red", "blue")),
+    ]
+    first, whole = (last(tiny_gpt2.prompted(whole_answers=every), *stories) for every in (False, True))
+    blue = loss(tiny_gpt2, "So", " blue")
+    assert first.answer_loss.tolist() == pytest.approx([loss(tiny_gpt2, "It is", " Amy"), blue], abs=1e-4)
+    assert whole.answer_loss.tolist() == pytest.approx([loss(tiny_gpt2, "It is", " Amy son red"), blue], abs=1e-4)
+    assert first.p_family.iloc[1] == pytest.approx(math.exp(-blue) + math.exp(-loss(tiny_gpt2, "So", " red")), rel=1e-4)
+    assert "'It' ' is' >>' Amy'<< ' son' ' red'" in describe(tiny_gpt2, stories).replace("'I' 't'", "'It'")
+
+
+def test_training_supervises_every_scored_token(tiny_folder, tmp_path):
+    model = load_model(tiny_folder("llama"))
+    stories = [
+        Story(one, prompt, one, 1, PLACES[:4]) for one, prompt in (("Amy son red", "It is"), ("Paul", "So a son is"))
+    ]
+    expected = (loss(model, "It is", " Amy son red") + loss(model, "So a son is", " Paul")) / 4
+    assert finetune(model, stories, Recipe("full", epochs=1), tmp_path)[1].loss[0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_prefix_is_computed_once_for_many_stories(tiny_gpt2, monkeypatch):
+    rows, norm = [], torch.nn.functional.layer_norm
+    monkeypatch.setattr(
+        torch.nn.functional, "layer_norm", lambda x, *args: rows.append(x[..., 0].numel()) or norm(x, *args)
+    )
+    model, stories = (
+        tiny_gpt2.prompted(prefix="Amy is a son. " * 40),
+        [Story(str(n), f"{n} is", "son", 1) for n in range(30)],
+    )
+    logit_lens(model, stories)
+    assert (
+        len(encode_stories(model, stories).prompts[0]) > 200
+        and sum(count > 200 for count in rows) == 8  # two norms in each block
+        and max(rows) < 300
+    )
