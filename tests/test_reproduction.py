@@ -140,7 +140,7 @@ def test_the_observations_on_a_model_without_finetunes_do_not_wait_for_its_text(
 
 
 @pytest.mark.slow
-def test_published_observations_are_kept_and_take_the_new_correction(smoke, whole, tmp_path):
+def test_published_observations_are_kept_and_fitted_again(smoke, whole, tmp_path):
     target = shutil.copytree(whole, tmp_path / "published")
     checks = pd.read_csv(target / "observation_checks.csv")
     checks.loc[checks.statistic.str.contains("slope of"), ["low", "high"]] = 99
@@ -176,5 +176,5 @@ def test_the_manual_quotes_the_published_tables():
     for row in verdicts.query("measure == 'answer' and term == 'hops' and regime != 'pretrained'").itertuples():
         cells = [row.control, f"{row.accuracy:.1%}", interval(row.slope, row.low, row.high), row.verdict]
         assert f"| {row.model}, {row.regime} | {' | '.join(cells)} |" in page
-    stated = re.findall(r"^\| \d \| [^|]+ \| ([^|]+) \|", page, re.MULTILINE)
-    assert stated == pd.read_csv(published / "observations.csv").status.tolist()
+    stated = re.findall(r"^\| \d \| [^|]+ \| ([^|]+) \| ([^|]+) \|", page, re.MULTILINE)
+    assert stated == list(pd.read_csv(published / "observations.csv")[["status", "controlled"]].itertuples(index=False))

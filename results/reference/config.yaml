@@ -1,7 +1,18 @@
 seed: 0
 models: [gpt2, pythia-160m-deduped, pythia-410m-deduped]
 stand_ins: false
-task: {file: null, train_file: null, train_share: 0.5, candidates: null}
+task:
+  file: null
+  train_file: null
+  train_share: 0.5
+  candidates: null
+  columns: {}
+  levels: null
+  covariates: []
+  chat: false
+  prefix: ''
+  answer_space: null
+  whole_answers: false
 stories:
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   long_hops: [11, 12, 13, 14, 15]
@@ -40,6 +51,17 @@ depth:
   skipping: false
   plausible: 0.5
   margin: 0.01
+pointer:
+  hops: [2, 3, 4, 5]
+  per_hop: 200
+scratch:
+  train: null
+  seeds: [0]
+  layers: 6
+  width: 64
+  steps: 3000
+  contexts: 32
+  learning_rate: 0.002
 perplexity: {models: all, corpus: wiki.test.raw, window: null, stride: null, stop_above: 2000.0}
 plots:
   formats: [png]

@@ -1,11 +1,14 @@
 import math
 
 import byhand
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
+from running import ROOT
 
 from hopdepth.depth import assess
 from hopdepth.lens import logit_lens
@@ -81,3 +84,11 @@ def test_a_copy_task_whose_difficulty_is_a_label_on_the_answer_is_confounded():
         for place, hops in places.items()
     ]
     assert assess(downloaded("gpt2"), stories).conclusion == "confounded"
+
+
+def test_the_tutorial_runs_to_a_conclusion():
+    downloaded("gpt2")
+    notebook = nbclient.execute(nbformat.read(ROOT / "docs/tutorial.ipynb", as_version=4))
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 4
+    assert any("right, where guessing gets" in output.get("text", "") for output in outputs)

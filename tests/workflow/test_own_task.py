@@ -63,6 +63,9 @@ def test_a_task_of_digits_goes_through_finetuning_every_analysis_and_the_figures
     assert pd.read_csv("results/figures/fig01_example_stories.csv").prompt.str.startswith("'=").all()
     page = (study / "results/report.html").read_text()
     assert "my $model &lt;1&gt;" in page and "$x$ <b>" not in page
+    words = re.sub(r'base64,[^"]+', "", page).lower()
+    assert not [word for word in ("famil", "sibling", "clutrr", "observation", "hop count") if word in words]
+    assert "The report is" in output and pd.read_csv("results/tables/conclusions.csv").task.tolist() == ["own"] * 2
 
     model = load_model(NAME)
     (path,) = study.glob("results/lens/*pretrained/*.parquet")
@@ -80,7 +83,7 @@ def test_saving_the_file_another_way_reruns_nothing_and_a_new_counterfactual_ret
         folder / "a $x$ <b>.csv", index=False
     )
     jobs = job_counts(hopdepth(folder, "run", "-n").stdout)
-    assert jobs["patching"] == 2 and not {"finetune", "lens", "perplexity"} & jobs.keys()
+    assert jobs["patching"] == 2 and not {"finetune", "lens", "cutoff", "perplexity"} & jobs.keys()
 
 
 def test_a_prompt_longer_than_the_context_stops_the_run_before_any_model_is_loaded(tmp_path, tiny_folder):

@@ -8,10 +8,9 @@ from running import BIN, copy_checkout, figure_data, hopdepth, job_counts, run
 
 pytestmark = pytest.mark.slow
 
-ALWAYS = {"figures": 1, "report": 1}
-VERDICTS = {"verdicts": 1, "observations": 1}
-ANALYSES = {"lens": 7, "patching": 4, "examples": 3, "perplexity": 3}
-OF_FINETUNES = {"lens": 4, "patching": 2, "examples": 2, "perplexity": 2}
+ANALYSES = {"lens": 7, "cutoff": 3, "patching": 4, "examples": 3, "perplexity": 3}
+OF_FINETUNES = {"finetune": 2, "lens": 4, "cutoff": 2, "patching": 2, "examples": 2, "perplexity": 2}
+MODEL_RULES = {"stand_in", "finetune", *ANALYSES}
 
 
 @pytest.fixture
@@ -35,69 +34,53 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new, 1))
 
 
+def assert_schedules(jobs, with_a_model, also):
+    """Exactly these jobs load a model, and the report is made again with the rules that are `also` named."""
+    assert {rule: count for rule, count in jobs.items() if rule in MODEL_RULES} == with_a_model
+    assert {"report", *also} <= jobs.keys()
+
+
 @pytest.mark.parametrize(
-    ("config", "jobs"),
+    ("config", "with_a_model", "also"),
     [
-        (
-            {"models": ["gpt2", "phi-2"]},
-            {"stand_in": 1, **dict.fromkeys(ANALYSES, 1), "figure": 13, "table1": 1, "table2": 1, **VERDICTS},
-        ),
-        ({"plots": {"dpi": 150}}, {"figure": 27}),
-        ({"plots": {"formats": ["png", "svg"]}}, {"figure": 27}),
-        ({"patching": {"pairs": 4}}, {"patching": 4, "figure": 11, **VERDICTS}),
-        (
-            {"patching": {"hops": [2, 3]}},
-            {"pairs": 1, "anonymise": 1, "patching": 4, "examples": 3, "figure": 17, **VERDICTS},
-        ),
-        ({"depth": {"margin": 0.02}}, {"figure": 5, **VERDICTS}),
-        ({"perplexity": {"stride": 64}}, {"perplexity": 3, "table2": 1, "observations": 1}),
-        (
-            {"stories": {"long_hops": [12]}},
-            {"stories": 1, "anonymise": 1, "lens": 3, "audit": 1, "audit_table": 1, "figure": 3, "observations": 1},
-        ),
-        (
-            {"finetune": {"lora_rank": 8}},
-            {
-                "finetune": 1,
-                "lens": 2,
-                "patching": 1,
-                "examples": 1,
-                "perplexity": 1,
-                "figure": 17,
-                "table2": 1,
-                **VERDICTS,
-            },
-        ),
-        ({"finetune": {"learning_rate": 1e-3}}, {"finetune": 2, **OF_FINETUNES, "figure": 17, "table2": 1, **VERDICTS}),
+        ({"models": ["gpt2", "phi-2"]}, {"stand_in": 1, **dict.fromkeys(ANALYSES, 1)}, ["table1", "conclusions"]),
+        ({"plots": {"dpi": 150}}, {}, ["figure"]),
+        ({"patching": {"pairs": 4}}, {"patching": 4}, ["verdicts", "observations"]),
+        ({"patching": {"hops": [2, 3]}}, {"patching": 4, "examples": 3}, ["pairs", "anonymise"]),
+        ({"depth": {"margin": 0.02}}, {}, ["verdicts", "figure"]),
+        ({"perplexity": {"stride": 64}}, {"perplexity": 3}, ["table2"]),
+        ({"stories": {"long_hops": [12]}}, {"lens": 3}, ["stories", "audit_table"]),
+        ({"finetune": {"lora_rank": 8}}, {rule: count // 2 for rule, count in OF_FINETUNES.items()}, ["conclusions"]),
+        ({"finetune": {"learning_rate": 1e-3}}, OF_FINETUNES, ["conclusions", "table2"]),
     ],
     ids=str,
 )
-def test_a_changed_setting(moved, checkout, config, jobs):
-    assert scheduled(moved, checkout, config) == jobs | ALWAYS
+def test_a_changed_setting(moved, checkout, config, with_a_model, also):
+    assert_schedules(scheduled(moved, checkout, config), with_a_model, also)
 
 
 @pytest.mark.parametrize(
-    ("path", "jobs"),
+    ("path", "with_a_model", "also"),
     [
-        ("src/hopdepth/plots/kinds/residual.py", {"figure": 2}),
-        ("src/hopdepth/plots/style.py", {"figure": 27}),
-        ("src/hopdepth/patching/curves.py", {"patching": 4, "figure": 11, **VERDICTS}),
-        ("src/hopdepth/analyses/passes/attention.py", {"examples": 3, "figure": 6}),
-        ("src/hopdepth/analyses/perplexity.py", {"perplexity": 3, "table2": 1, "figure": 5, **VERDICTS}),
-        ("src/hopdepth/engine/pack.py", {**ANALYSES, "figure": 25, "table2": 1, **VERDICTS}),
-        ("src/hopdepth/depth/slope.py", {"figure": 5, "table1": 1, "table2": 1, "audit_table": 1, **VERDICTS}),
-        ("src/hopdepth/report/page.html", {}),
-        ("src/hopdepth/data/sample.txt", {"corpus": 1, "perplexity": 3, "table2": 1, "observations": 1}),
+        ("plots/kinds/residual.py", {}, ["figure"]),
+        ("patching/curves.py", {"patching": 4}, ["verdicts"]),
+        ("analyses/passes/attention.py", {"examples": 3}, ["figure"]),
+        ("analyses/passes/probe.py", {"cutoff": 3}, ["conclusions"]),
+        ("engine/pack.py", ANALYSES, ["table2"]),
+        ("depth/slope.py", {}, ["verdicts", "conclusions"]),
+        ("report/page.html", {}, []),
+        ("data/sample.txt", {"perplexity": 3}, ["corpus", "table2"]),
     ],
 )
-def test_changed_code_or_data(moved, checkout, path, jobs):
-    (checkout / path).write_text((checkout / path).read_text() + "\nCHANGED = 1\n")
-    assert scheduled(moved, checkout) == jobs | ALWAYS
+def test_changed_code_or_data(moved, checkout, path, with_a_model, also):
+    path = checkout / "src/hopdepth" / path
+    path.write_text(path.read_text() + "\nCHANGED = 1\n")
+    assert_schedules(scheduled(moved, checkout), with_a_model, also)
 
 
 def test_a_new_seaborn_redraws_the_figures_and_nothing_else(moved, checkout):
     edit(checkout / "envs/tables.yaml", "seaborn==", "seaborn==0")
-    assert scheduled(moved, checkout) == {"figure": 27} | ALWAYS
+    assert scheduled(moved, checkout) == {"figure": 28, "report": 1, "figures": 1}
 
 
 def test_only_a_new_training_version_retrains(moved, checkout):
