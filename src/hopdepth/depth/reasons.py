@@ -71,8 +71,8 @@ def later(found: Measured, lens: Trend, cutoff: Trend) -> str:
 
 def no_effect(found: Measured, cutoff: Trend) -> str:
     return (
-        "The model uses about the same layers on hard stories as on easy ones. By each of three measures, depth moves by "
-        f"less than {cutoff.margin:.2g} layers a {found.task.wording.step}."
+        "The model uses about the same layers on hard stories as on easy ones. By each of three measures, depth "
+        f"moves by less than {cutoff.margin:.2g} layers a {found.task.wording.step}."
     )
 
 

@@ -79,7 +79,7 @@ def example_facets(
 def wide_layout(data: pd.DataFrame) -> dict[str, Any]:
     """For panels with the tokens along the bottom."""
     tokens, layers = extent(data)
-    size = (0.1 * tokens + 0.6, 1.1 + min(2.0, max(1.1, 0.05 * layers)))
+    size = (max(4.0, 0.1 * tokens + 0.6), 1.1 + min(2.0, max(1.1, 0.05 * layers)))
     return {"size": size, "margin": 0.9, "most_columns": 3 if (data.regime == "pretrained").all() else 2}
 
 

@@ -9,6 +9,7 @@ from hopdepth.tables import read_table
 
 HEADING = "Conclusions"
 CONCLUSIONS, REPORT = "results/depth/conclusions.parquet", Path("results/report.html")
+TASK_NAMES = {"own": "your task", "paper": "the paper's stories", "entailed": "the entailed stories"}
 _MOST_REASONS = 12
 
 
@@ -16,6 +17,7 @@ def in_order(conclusions: pd.DataFrame) -> pd.DataFrame:
     """With a column that says `who`, and those that decide something first."""
     seeds = [f", seed {seed}" if seed else "" for seed in conclusions.seed.fillna(0)]
     table = conclusions.assign(who=conclusions.model + ", " + conclusions.regime + seeds)
+    table["task"] = table.task.replace(TASK_NAMES)
     rank = {"confounded": 1, "inconclusive": 2, "task not solved": 3}
     return table.sort_values("conclusion", key=lambda column: column.map(rank).fillna(0), kind="stable")
 

@@ -10,7 +10,7 @@ import yaml
 from jinja2 import Environment, StrictUndefined
 
 from hopdepth.depth.sentences import answers
-from hopdepth.report.closing import in_order
+from hopdepth.report.closing import TASK_NAMES, in_order
 from hopdepth.runtime.files import read_json
 from hopdepth.runtime.locations import PACKAGE
 from hopdepth.tables import TRAINING_CURVE, read_provenance, read_table
@@ -60,13 +60,12 @@ def report(previews: list[str], tables: list[str], depth: Path, results: list[st
             empty[figure["empty"]].append(figures.pop(name)["title"])
     conclusions, comparisons = (read_table(depth / f"{name}.parquet") for name in ("conclusions", "comparisons"))
     conclusions = in_order(conclusions).assign(beside=lambda table: list(map(_beside, table.itertuples())))
-    names = {"task": {"own": Path(own_file).name} if own_file else {"paper": "the paper's stories"}}
     return (
         Environment(autoescape=True, undefined=StrictUndefined)
         .from_string((PACKAGE / "report" / "page.html").read_text(encoding="utf-8"))
         .render(
-            conclusions=conclusions.replace(names).to_dict("records"),
-            comparisons=comparisons.replace(names).to_dict("records"),
+            conclusions=conclusions.to_dict("records"),
+            comparisons=comparisons.replace({"task": TASK_NAMES}).to_dict("records"),
             scoring=_SCORING[settings["task"]["whole_answers"]],
             headline=figures.pop("conclusions", None),
             lens=figures.pop("depth_answer"),
@@ -83,7 +82,8 @@ def report(previews: list[str], tables: list[str], depth: Path, results: list[st
 
 def _beside(row: Any) -> str:
     scrambled = "" if pd.isna(row.scrambled_accuracy) else f" With scrambled names: {row.scrambled_accuracy:.0%}."
-    return f"Best shortcut: {row.shortcut_accuracy:.0%} ({row.best_shortcut}).{scrambled}"
+    shortcut = f"Best shortcut: {row.shortcut_accuracy:.0%} ({row.best_shortcut})."
+    return f"Right: {row.candidate_accuracy:.0%} of {row.stories:,}. {shortcut}{scrambled}"
 
 
 def made_with(results: list[str]) -> tuple[list[tuple[str, str]], dict[str, str]]:

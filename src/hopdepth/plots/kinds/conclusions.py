@@ -21,7 +21,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = (
         "Mean depth and 95% band, over the stories that the model solves. The lens shows when the answer can be read "
         "out, the cutoff how long the prompt is needed, and the probe when the answer is there in any linear form. "
-        "The slopes above a panel compare only stories with the same answer, so they can differ from the lines."
+        "A probe with too few stories is left out. The slopes above a panel compare only stories with the same "
+        "answer, so they can differ from the lines."
     )
     seeds = data.seed.map(lambda seed: f", seed {seed:.0f}" if pd.notna(seed) and seed else "").astype(str)
     names = (data.model + ", " + data.regime + seeds + "\n" + data.task + ": " + data.conclusion).str.replace(
@@ -48,7 +49,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         spec.label_levels(
             panel.axes.xaxis, MaxNLocator(6, integer=bool((panel.data.difficulty.dropna() % 1 == 0).all()))
         )
-    legend(figure, "Measure", {_NAMES[name]: colour for name, colour in palette.items()})
+    drawn = set(data.dropna(subset="mean").measure) or set(palette)
+    legend(figure, "Measure", {_NAMES[name]: colour for name, colour in palette.items() if name in drawn})
     figure.empty = "no story is solved" if data["mean"].isna().all() else ""
     return figure
 

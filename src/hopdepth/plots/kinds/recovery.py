@@ -105,7 +105,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         legend(figure, "Replaced link", palette, styles)
     else:
         hop_legend(figure, spec, palette, styles)
-    figure.empty = "" if data.n.any() else NO_PAIR
+    repeats = spec.levels and spec.by != "hops" and data.link[data.link != "all"].nunique() < 2
+    figure.empty = NO_PAIR if not data.n.any() else "every pair replaces the same link" if repeats else ""
     return figure
 
 
