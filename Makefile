@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OTHER_PYTHON ?= python3.12
+OLDEST_VENV ?= .venv-oldest
 LENS_VENV := .venv-transformer-lens
 WORKERS ?= --numprocesses 2 --dist worksteal
 READY := $(VENV)/.ready
 
-.PHONY: figures reference test test-all lint format bench
+.PHONY: figures reference test test-slow test-system test-oldest test-all lint format bench
 
 figures: $(READY)
 	$(BIN)/hopdepth run figures
@@ -17,8 +19,16 @@ reference: $(READY)
 test: $(READY)
 	$(BIN)/pytest $(WORKERS) $(ARGS)
 
-test-all: $(READY)
-	$(BIN)/pytest $(WORKERS) -m "" $(ARGS)
+test-slow: $(READY)
+	$(BIN)/pytest $(WORKERS) -m "slow and not system" $(ARGS)
+
+test-system: $(READY)
+	$(BIN)/pytest -m system $(ARGS)
+
+test-oldest: $(OLDEST_VENV)/.ready
+	$(OLDEST_VENV)/bin/pytest $(WORKERS) $(ARGS)
+
+test-all: test test-slow test-system test-oldest
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -39,6 +49,12 @@ bench: $(READY) $(LENS_VENV)/.ready
 $(LENS_VENV)/.ready: benchmarks/transformer_lens.txt
 	$(PYTHON) -m venv $(LENS_VENV)
 	$(LENS_VENV)/bin/pip install --requirement $<
+	touch $@
+
+$(OLDEST_VENV)/.ready: pyproject.toml
+	$(OTHER_PYTHON) -m venv $(OLDEST_VENV)
+	sed -nE 's/^    "([a-z-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' $< > $(OLDEST_VENV)/lower-bounds.txt
+	$(OLDEST_VENV)/bin/pip install --constraint $(OLDEST_VENV)/lower-bounds.txt --editable ".[dev]"
 	touch $@
 
 $(READY): pyproject.toml constraints.txt

@@ -16,7 +16,7 @@ from hopdepth.stories import generate_stories
 
 HERE = Path(__file__).parent
 MODELS = ["gpt2", "pythia-160m-deduped"]
-PARTS = ["grid", "curves", "lens", "finetuning", "stories", "deep"]
+PARTS = ["grid", "curves", "heads", "lens", "prefix", "measures", "finetuning", "stories", "deep"]
 Result = dict[str, Any]
 _fastest: dict[str, Result] = {}
 
@@ -80,7 +80,7 @@ class Comparisons:
 
 def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, notes: list[str]) -> None:
     task: Result = {"model": model}
-    if {"grid", "curves"} & set(parts):
+    if {"grid", "curves", "heads"} & set(parts):
         pair = task | measure("pick_pair", task)
         notes.append(
             f"{model}: the pair has {len(pair['source_ids'])} tokens, and the link is token {pair['replaced']}."
@@ -88,14 +88,25 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
     if "grid" in parts:
         mine = ours("patching", pair | {"curves": False, "engine": "fast"})
         theirs = measure("grid", pair, python=lens_python, script="transformer_lens_grid.py")
-        table.add("Grid", model, "TransformerLens", 28, mine, theirs)
+        table.add("Grid", model, "TransformerLens", 55, mine, theirs)
         theirs = measure("patching", pair | {"curves": False, "engine": "nnsight"})
-        table.add("Grid", model, "nnsight, a pass a cell", 22, mine, theirs)
+        table.add("Grid", model, "nnsight, a pass a cell", 55, mine, theirs)
         table.add("Grid", model, "nnsight, a batch a layer", 11, mine, measure("batched_grid", pair))
     if "curves" in parts:
         mine = ours("patching", pair | {"curves": True, "engine": "fast"})
         theirs = measure("patching", pair | {"curves": True, "engine": "nnsight"})
-        table.add("Two curves", model, "nnsight, a pass a cell", 12, mine, theirs)
+        table.add("Two curves", model, "nnsight, a pass a cell", 15, mine, theirs)
+    if "heads" in parts:
+        mine = ours("heads", pair | {"engine": "fast"})
+        theirs = measure("grid", pair | {"heads": True}, python=lens_python, script="transformer_lens_grid.py")
+        table.add("All heads", model, "TransformerLens", 8, mine, theirs)
+        table.add("All heads", model, "a hooked pass a head", 6, mine, measure("heads", pair | {"engine": "hooks"}))
+    if "prefix" in parts:
+        behind = task | {"per_hop": 10, "examples": 10}
+        table.add("Lens, prefix", model, "a call a story", 12, ours("lens", behind), measure("lens_per_story", behind))
+    if "measures" in parts:
+        alone, together = (measure(name, task | {"per_hop": 20})["seconds"] for name in ("lens", "three_measures"))
+        notes.append(f"{model}: lens, cutoff and probe take {together / alone:.2f} times the lens alone (target: 1.5).")
     if "lens" in parts:
         mine, tenth = ours("lens", task | {"per_hop": 100}), measure("lens", task | {"per_hop": 10})
         table.add("Lens", model, "a call a story", 2, mine, measure("lens_per_story", task | {"per_hop": 100}))
@@ -103,7 +114,7 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
             f"{model}: the lens over 900 stories takes {mine['seconds'] / tenth['seconds']:.1f} times as long as "
             f"over 90, and {mine['peak_gb']:.2f} GB at its peak against {tenth['peak_gb']:.2f}."
         )
-    for regime, target in (("lora", 2), ("full", 1.7)) if "finetuning" in parts else ():
+    for regime, target in (("lora", 3), ("full", 2.5)) if "finetuning" in parts else ():
         own, stock = (task | {"regime": regime, "stock": stock} for stock in (False, True))
         mine, theirs = ours("finetuning", own), measure("finetuning", stock)
         for result, settings in ((mine, own), (theirs, stock)):

@@ -1,4 +1,4 @@
-"""The whole patching grid by TransformerLens. It runs in an environment without hopdepth."""
+"""The whole patching grid, or all heads, by TransformerLens. It runs in an environment without hopdepth."""
 
 from typing import Any
 
@@ -17,7 +17,8 @@ def grid(task: dict[str, Any]) -> dict[str, Any]:
     def work() -> torch.Tensor:
         logits, cache = model.run_with_cache(source)
         o, c = logits[0, -1].argmax(), model(target)[0, -1].argmax()
-        return patching.get_act_patch_resid_pre(model, target, cache, lambda out: out[0, -1, o] - out[0, -1, c]).cpu()
+        cells = patching.get_act_patch_attn_head_out_all_pos if task.get("heads") else patching.get_act_patch_resid_pre
+        return cells(model, target, cache, lambda out: out[0, -1, o] - out[0, -1, c]).cpu()
 
     seconds, cells = timed(work)
     return {"seconds": seconds, "values": cells.flatten().tolist()}

@@ -32,6 +32,11 @@ def patching(model: Model, length: int, replaced: int, positions: Sequence[int])
     return clean + sum(_run(model, length - place, model.layers - layer) for layer, place in cells)
 
 
+def heads(model: Model, length: int, replaced: int) -> float:
+    patched = sum(_run(model, length - replaced, blocks) for blocks in range(1, model.layers + 1))
+    return patching(model, length, replaced, []) + model.heads * patched
+
+
 def lens(model: Model, lengths: Sequence[int]) -> float:
     return sum(_run(model, length, model.layers) + (model.layers + 1) * _per_token(model)[2] for length in lengths)
 

@@ -11,19 +11,20 @@ import useful
 from timing import serve, timed
 from transformers import PrinterCallback, TrainerCallback
 
+from hopdepth.depth import story_depths
 from hopdepth.engine.model import Model
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.lens import logit_lens
 from hopdepth.loading.catalogue import hub_reference
 from hopdepth.loading.tiny import save_tiny_model
 from hopdepth.models import load_model
-from hopdepth.patching import fast, patch
+from hopdepth.patching import fast, patch, patch_heads
 from hopdepth.patching.alignment import align
 from hopdepth.patching.cells import Cells
 from hopdepth.patching.flips import find_flips
 from hopdepth.prompts.answers import Candidates
-from hopdepth.prompts.tokens import encode_prompts
-from hopdepth.stories import generate_stories
+from hopdepth.prompts.tokens import encode_prompts, shared_length
+from hopdepth.stories import Story, generate_stories
 from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story
 from hopdepth.tasks.family.pairs import generate_pairs
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
@@ -85,18 +86,42 @@ def batched_grid(task: Task) -> Task:
     return {"seconds": seconds, "values": cells.tolist()}
 
 
+def heads(task: Task) -> Task:
+    model = load_model(task["model"])
+    model.fast_length *= task["engine"] == "fast"
+    seconds, table = timed(lambda: patch_heads(model, task["source"], task["target"]))
+    flops = useful.heads(model, len(task["source_ids"]), task["replaced"])
+    return {"seconds": seconds, "values": table.logit_diff.tolist(), **useful.speeds(model, flops, seconds)}
+
+
+def _lens_task(task: Task) -> tuple[Model, list[Story], str]:
+    """With `examples`, 60 stories come behind that many solved ones."""
+    examples = generate_stories(range(2, 12), 1, seed=0, split="train")[: task.get("examples", 0)]
+    prefix = "".join(f"{story.prompt} {story.answer}.\n" for story in examples)
+    stories = generate_stories(range(2, 8 if examples else 11), task["per_hop"], seed=0)
+    return load_model(task["model"]).prompted(prefix=prefix), stories, prefix
+
+
 def lens(task: Task) -> Task:
-    model, stories = load_model(task["model"]), generate_stories(range(2, 11), task["per_hop"], seed=0)
+    model, stories, _ = _lens_task(task)
     logit_lens(model, stories[:: task["per_hop"]])
     seconds, table = timed(lambda: logit_lens(model, stories))
-    flops = useful.lens(model, list(map(len, encode_prompts(model, [story.prompt for story in stories]))))
+    prompts = encode_prompts(model, [story.prompt for story in stories])
+    shared = shared_length(min(prompts), max(prompts))
+    flops = useful.lens(model, [len(prompts[0]), *(len(tokens) - shared for tokens in prompts[1:])])
     return {"seconds": seconds, "values": table.p_family.tolist(), **useful.speeds(model, flops, seconds)}
+
+
+def three_measures(task: Task) -> Task:
+    model, stories, _ = _lens_task(task)
+    story_depths(model, stories[:: task["per_hop"]])
+    return {"seconds": timed(lambda: story_depths(model, stories))[0]}
 
 
 @torch.no_grad()
 def lens_per_story(task: Task) -> Task:
     """One transformers call a story. The head runs once, on the final token's states."""
-    model, stories = load_model(task["model"]), generate_stories(range(2, 11), task["per_hop"], seed=0)
+    model, stories, prefix = _lens_task(task)
     family = [tokens[0] for tokens in Candidates(model, FAMILY_ANSWERS).tokens.values()]
 
     def one(prompt: str) -> list[float]:
@@ -106,7 +131,7 @@ def lens_per_story(task: Task) -> Task:
         logits = model.head(torch.cat([model.readout.features(final[:-1]), final[-1:]]))
         return logits.softmax(-1)[:, family].sum(-1).tolist()
 
-    seconds, values = timed(lambda: [value for story in stories for value in one(story.prompt)])
+    seconds, values = timed(lambda: [value for story in stories for value in one(prefix + story.prompt)])
     return {"seconds": seconds, "values": values}
 
 
@@ -186,4 +211,5 @@ def deep_grid(task: Task) -> Task:
 
 
 if __name__ == "__main__":
-    serve({w.__name__: w for w in (pick_pair, patching, batched_grid, lens, lens_per_story, finetuning, deep_grid)})
+    workloads = (pick_pair, patching, heads, batched_grid, lens, three_measures, lens_per_story, finetuning, deep_grid)
+    serve({workload.__name__: workload for workload in workloads})

@@ -17,6 +17,7 @@ dependencies:
       - pydantic==2.14.4
       - pyyaml==6.0.5
       - safetensors==0.8.0
+      - scipy==1.17.1
       - tokenizers==0.23.3
       - torch==2.13.0
       - transformers==5.27.1

@@ -45,6 +45,8 @@ try:
     FIGURES = OUTPUTS.figures
     if workflow.is_main_process:
         targets.require_known(STUDY, FIGURES, sys.argv[1:])
+        for sentence in sizing.without_gpu(STUDY, OUTPUTS.jobs):
+            logging.getLogger("hopdepth").warning(sentence)
         locks.announce_run()
         store.safeguard()
         for key in STUDY.models:
@@ -146,18 +148,29 @@ def threads_for(kind):
     return threads
 
 
+GPU_KEYS = {"partition": "slurm_partition", "constraint": "constraint", "qos": "qos"}
+
+
 def resources_for(kind):
     def resource(name):
-        return lambda wildcards, attempt: sizing.request(
-            STUDY, work_of(kind, wildcards), attempt
-        )[name]
+        def value(wildcards, attempt):
+            lacked = sizing.shortages(kind, wildcards, attempt)
+            asked = sizing.request(STUDY, work_of(kind, wildcards), lacked)
+            # None would take the place of the profile's default.
+            return asked.get(name, default_resource(name))
 
-    # A partition is named only for GPUs, so that a profile's default holds otherwise.
-    gpus = STUDY.config.cluster.gpus
+        return value
+
     names = ["mem_mb", "runtime"]
-    names += ["gpu", "gpu_model"] if gpus else []
-    names += ["slurm_partition"] if any(gpu.partition for gpu in gpus) else []
+    names += ["gpu", "gpu_model", "gres"] if STUDY.config.cluster.gpus else []
+    for key, name in GPU_KEYS.items():
+        names += [name] * any(getattr(gpu, key) for gpu in STUDY.config.cluster.gpus)
     return {name: resource(name) for name in names}
+
+
+def default_resource(name):
+    default = (workflow.resource_settings.default_resources or {}).get(name)
+    return default and str(default.raw).strip("\"'")
 
 
 def doubt_about(step, wildcards, outputs):

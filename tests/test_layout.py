@@ -5,6 +5,7 @@ import re
 import sys
 import tomllib
 
+from packaging.requirements import Requirement
 from running import ROOT, run
 
 from hopdepth.settings.files import read_yaml
@@ -60,10 +61,24 @@ def test_planning_stories_statistics_and_plots_import_no_torch(tmp_path):
     assert run(tmp_path, sys.executable, "-c", code).stdout.strip().endswith("False")
 
 
-def test_the_conda_environments_and_constraints_have_the_packages_exact_pins():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    pins = {re.sub(r"\[.*\]", "", pin) for pin in listed}
-    assert pins <= set((ROOT / "constraints.txt").read_text().lower().replace("_", "-").splitlines())
+def test_the_analyses_and_benchmarks_need_no_workflow_or_trainer(tmp_path, tiny_folder):
+    code = f"""if True:
+        import sys
+        sys.modules.update(dict.fromkeys(["snakemake", "trl", "nnsight", "datasets"]))
+        sys.path.append({str(ROOT / "benchmarks")!r})
+        import workloads, hopdepth.lens, hopdepth.perplexity, hopdepth.cli.selftest
+        from hopdepth import depth, models, patching, stories
+        model = models.load_model({str(tiny_folder("gemma2", head_dim=8))!r})
+        patching.patch(model, "Amy is a", "Paul is a", answers=["son", "aunt"])
+        print(depth.assess(model, stories.generate_stories([2, 3], 10, seed=0)).conclusion)"""
+    assert run(tmp_path, sys.executable, "-c", code).stdout.endswith("task not solved\n")
+
+
+def test_the_constraints_pin_every_dependency_within_its_range_and_the_conda_environments_agree():
+    pins = set((ROOT / "constraints.txt").read_text().lower().replace("_", "-").splitlines()[1:])
+    versions = dict(pin.split("==") for pin in pins)
+    for wanted in map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]):
+        assert versions[wanted.name] in wanted.specifier and "==" not in str(wanted.specifier), wanted
     for path in (ROOT / "envs").glob("*.yaml"):
         environment = read_yaml(path)
         *conda, pip = environment["dependencies"]

@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
@@ -99,7 +100,7 @@ def test_what_is_published_is_what_the_workflow_wrote(smoke, whole):
         own = smoke / "results" / ("tables" if file.parent == whole else "figures") / file.name
         assert file.read_bytes() == own.read_bytes(), file.name
     assert read_yaml(whole / "config.yaml")["stories"]["per_hop"] == 6
-    assert read_yaml(whole / "provenance.yaml")["runs"][0]["packages"]["torch"].startswith("2.13")
+    assert read_yaml(whole / "provenance.yaml")["runs"][0]["packages"]["torch"] == version("torch")
 
 
 @pytest.mark.slow

@@ -24,7 +24,7 @@ def load_model(
     """Load and check a catalogue name, a Hub id (either may end in `@revision`), a folder or a PEFT adapter.
 
     `random:NAME` is NAME with random weights. Any `answers` are checked against the tokenizer. `device` is CUDA
-    where present. `memory_mb` is the budget for activations.
+    where present; "auto" spreads the model over the GPUs. `memory_mb` is the budget for activations.
     """
     weights, *adapters = locate(str(name), allow_pickle=allow_pickle)
     model = load_folder(

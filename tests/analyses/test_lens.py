@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import byhand
 import numpy as np
 import pandas as pd
@@ -66,3 +68,9 @@ def test_attention_rows_sum_to_one_and_are_causal(tiny):
     np.testing.assert_allclose(table.groupby(["layer", "position"]).attention.sum(), 1, atol=1e-5)
     assert set(table.layer) == {1, 2, 3, 4} and not table[table.key > table.position].attention.any()
     assert tiny.config._attn_implementation == "sdpa"
+
+
+def test_stories_behind_a_long_prefix_are_bundled_without_seeing_each_other(tiny):
+    prefix = "Amy is Paul's sister. " * 22
+    stories = [replace(story, prompt=prefix + story.prompt) for story in generate_stories([2, 3, 6], 4, seed=0)]
+    byhand.assert_lens_is_right(tiny, stories, logit_lens(tiny, stories), 1e-5)

@@ -6,7 +6,9 @@ import torch
 from tokenizers.processors import TemplateProcessing
 
 from hopdepth.analyses.passes.perplexity import split_windows, text_perplexity, windows
+from hopdepth.analyses.perplexity import ANALYSIS
 from hopdepth.errors import HopdepthError
+from hopdepth.models import load_model
 from hopdepth.stories import generate_stories
 
 TEXT = generate_stories([6], 1, seed=0)[0].prompt
@@ -66,3 +68,13 @@ def test_a_cut_leaves_each_token_its_context(tiny_gpt2):
 def test_impossible_windows_are_refused(tiny_gpt2, text, window, stride, message):
     with pytest.raises(HopdepthError, match=message):
         text_perplexity(tiny_gpt2, text, window=window, stride=stride)
+
+
+def test_the_default_window_is_the_context_up_to_2048_and_is_recorded(tiny_folder, tmp_path):
+    for context, window in ((256, 256), (32768, 2048)):
+        model, settings = (
+            load_model(tiny_folder("llama", max_position_embeddings=context)),
+            dict.fromkeys(("window", "stride", "stop_above")),
+        )
+        (table,) = ANALYSIS.run(model, {"label": "text", "text": TEXT}, tmp_path / str(context), **settings)
+        assert (table.window.item(), table.stride.item()) == (window, window // 2)

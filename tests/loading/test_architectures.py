@@ -4,14 +4,17 @@ import byhand
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModelForCausalLM
 
 from hopdepth.analyses.passes.attention import attention_to
+from hopdepth.depth import story_depths
+from hopdepth.engine.attention import PackedAttention
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.train import finetune
 from hopdepth.lens import logit_lens
-from hopdepth.models import load_model
-from hopdepth.patching import patch
+from hopdepth.models import load_model, wrap_model
+from hopdepth.patching import patch, patch_heads
 from hopdepth.stories import generate_stories
 
 STORIES = generate_stories([2, 3], 2, seed=0)
@@ -85,3 +88,29 @@ def test_a_hook_that_the_lens_cannot_follow_is_refused(tiny_gpt2):
 def test_a_context_that_is_not_stated_is_not_believed(tiny_folder):
     model = load_model(tiny_folder("bloom", max_position_embeddings=None))
     assert model.tokenizer.model_max_length > 10**20 and (model.limit, model.context) == (None, 2048)
+
+
+def test_rounding_can_neither_fail_the_fast_engine_nor_pass_a_wrong_one(tiny_folder, monkeypatch):
+    model = load_model(tiny_folder("gpt_neox", initializer_range=1.0), dtype="bfloat16")
+    assert model.fast_length and {weight.dtype for weight in model.network.parameters()} == {torch.bfloat16}
+    right = PackedAttention.__call__
+    monkeypatch.setattr(PackedAttention, "__call__", lambda *args: 1.01 * right(*args))
+    assert load_model(tiny_folder("llama"), dtype="bfloat16").declined
+
+
+def test_a_model_that_accelerate_has_spread_gives_the_same_on_the_plain_path(tiny_folder, tmp_path):
+    """With no GPU, the second device is the disk. Those blocks' weights are there only while they run."""
+    whole = load_model(folder := tiny_folder("llama"), device="cpu")
+    places = {f"model.layers.{block}": "disk" if block % 2 else "cpu" for block in range(4)}
+    places |= dict.fromkeys(("model.embed_tokens", "model.norm", "model.rotary_emb", "lm_head"), "cpu")
+    network = AutoModelForCausalLM.from_pretrained(folder, device_map=places, offload_folder=tmp_path)
+    spread, pair = wrap_model(network, whole.tokenizer), byhand.flipping_pair(whole)[:2]
+    assert spread.declined == "it is spread over several devices" and spread.blocks[1].mlp.up_proj.weight.is_meta
+    for analysis in (
+        lambda model: logit_lens(model, STORIES).p_answer,
+        lambda model: story_depths(model, STORIES, measures=["cutoff"]).depth,
+        lambda model: patch(model, *pair, [5, 9]).logit_diff,
+        lambda model: patch_heads(model, *pair).logit_diff,
+    ):
+        np.testing.assert_allclose(analysis(spread), analysis(whole), atol=1e-4)
+    assert load_model(folder, device="auto").layers == 4

@@ -1,15 +1,20 @@
 import os
+import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
+import torch
 from running import hopdepth
 
-from hopdepth.runtime import locks, machine
+from hopdepth.errors import HopdepthError
+from hopdepth.runtime import gpus, locks, machine
 from hopdepth.runtime.files import write_json
 from hopdepth.study.naming import StorySet, Variant, Work
 from hopdepth.study.plan import Study
-from hopdepth.study.resources import local_threads, request
+from hopdepth.study.resources import local_threads, request, shortages
+from hopdepth.study.variants import load_variant
 
 MODELS = ["gpt2", "gpt2-xl", "qwen2.5-7b", "phi-4"]
 GPUS = [{"memory_gb": 80, "partition": "big"}, {"memory_gb": 16, "model": "t4"}, {"memory_gb": 34}]
@@ -21,35 +26,112 @@ def lens(name):
 
 
 def test_memory_follows_the_models_size_and_the_jobs_kind():
-    asked = [request(STUDY, lens(name), 1)["mem_mb"] for name in MODELS]
+    asked = [request(STUDY, lens(name), Counter())["mem_mb"] for name in MODELS]
     assert asked == sorted(set(asked)) and asked[-1] > 14 * 4 * 1000
-    lora, full = (request(STUDY, Work("finetune", variant), 1) for variant in STUDY.finetunes("gpt2-xl@main"))
+    lora, full = (request(STUDY, Work("finetune", variant), Counter()) for variant in STUDY.finetunes("gpt2-xl@main"))
     assert asked[1] < lora["mem_mb"] < 1.5 * 16 * 1000 < full["mem_mb"] and lora["runtime"] < full["runtime"]
 
 
-def test_a_job_gets_the_smallest_gpu_that_fits_and_a_retry_gets_more_of_everything():
-    assert request(STUDY, lens("gpt2"), 1)["gpu_model"] == "t4"
-    assert request(STUDY, lens("phi-4"), 1)["slurm_partition"] == "big"
-    first, third = (request(STUDY, lens("gpt2-xl"), attempt) for attempt in (1, 3))
-    assert third["mem_mb"] > 2 * first["mem_mb"] and third["runtime"] > 3 * first["runtime"]
-    assert (first["gpu"], first["gpu_model"], third["gpu"], third["gpu_model"]) == (1, "t4", 1, None)
-    assert request(Study({}), lens("gpt2"), 1)["gpu"] is None
+def test_a_job_gets_the_smallest_gpu_that_fits_and_a_retry_more_of_what_ran_out():
+    assert request(STUDY, lens("gpt2"), Counter())["gpu_model"] == "t4"
+    assert request(STUDY, lens("phi-4"), Counter())["slurm_partition"] == "big"
+    first, memory, time = (
+        request(STUDY, lens("gpt2-xl"), Counter(lacked)) for lacked in ([], ["memory"] * 2, ["time"])
+    )
+    assert (
+        memory["mem_mb"] > 2 * first["mem_mb"] and memory["runtime"] == first["runtime"] and "gpu_model" not in memory
+    )
+    assert time["runtime"] > 1.9 * first["runtime"] and time | {"runtime": first["runtime"]} == first
+    assert request(Study({}), lens("gpt2"), Counter()).keys() == {"mem_mb", "runtime"}
 
 
-def test_only_jobs_that_load_a_model_ask_for_a_gpu(tmp_path):
-    (tmp_path / "config.yaml").write_text("cluster: {gpus: [{memory_gb: 40, partition: gpu}]}")
-    jobs = hopdepth(tmp_path, "run", "-n").stdout.split("rule ")[1:]
-    asking = {job.split(":")[0] for job in jobs if "gpu=1" in job}
-    assert asking == {"finetune", "lens", "cutoff", "patching", "examples", "perplexity"}
-    assert all(("slurm_partition=gpu" in job) == ("gpu=1" in job) for job in jobs)
+def test_what_ran_out_is_read_from_slurms_logs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (logs := tmp_path / ".snakemake/slurm_logs/rule_lens/a_b").mkdir(parents=True)
+    endings = [
+        "oom_kill event",
+        "CANCELLED AT noon DUE TO TIME LIMIT",
+        "DUE TO PREEMPTION",
+        "Detected 1 oom-kill event",
+    ]
+    for number, ending in enumerate(endings):
+        (logs / f"{number}.log").write_text(f"slurmstepd: error: {ending}")
+        os.utime(logs / f"{number}.log", (number, number))
+    found = [shortages("lens", ["a", "b"], attempt) for attempt in (1, 3, 4)]
+    assert found == [{}, {"memory": 1}, {"memory": 1, "time": 1}]
+    assert shortages("patching", ["a", "b"], 2) == {"memory": 1, "time": 1}
+
+
+def test_a_site_may_ask_by_gres_and_spread_an_analysis_but_not_name_a_card_with_a_hyphen():
+    kind = {"memory_gb": 40, "per_node": 4, "gres": "gpu:a100", "constraint": "a100-40gb", "qos": "long"}
+    asked = request(Study({"models": MODELS, "cluster": {"gpus": [kind]}}), lens("phi-4"), Counter())
+    assert (asked["gres"], asked["constraint"], asked["qos"]) == (
+        "gpu:a100:2",
+        "a100-40gb",
+        "long",
+    ) and "gpu" not in asked
+    with pytest.raises(HopdepthError, match="cannot hold a hyphen"):
+        Study({"cluster": {"gpus": [{"memory_gb": 80, "model": "a100-80gb"}]}})
+
+
+def test_only_jobs_that_load_a_model_ask_for_a_gpu_and_one_that_none_holds_is_named(tmp_path):
+    (tmp_path / "config.yaml").write_text("models: [gpt2, phi-4]\ncluster: {gpus: [{memory_gb: 40, partition: gpu}]}")
+    output = hopdepth(tmp_path, "run", "-n", "--default-resources", "slurm_partition=cpu").stdout
+    jobs = re.findall(r"^(?:local)?rule (\w+):.*?resources: (.*?)$", output, re.MULTILINE | re.DOTALL)
+    assert {rule for rule, asked in jobs if "gpu=1" in asked} == {
+        "finetune",
+        "lens",
+        "cutoff",
+        "patching",
+        "examples",
+        "perplexity",
+    }
+    assert all(f"slurm_partition={'gpu' if 'gpu=1' in asked else 'cpu'}" in asked for _, asked in jobs)
+    assert any(rule == "lens" and "gpu=1" not in asked for rule, asked in jobs)
+    assert re.search(r"phi-4, analyses: \d+ job\(s\) will run on CPUs.* a GPU of 61 GB", output)
+
+
+@pytest.fixture
+def three_cards(tmp_path, monkeypatch):
+    """A stand-in for nvidia-smi, of whose cards two are visible."""
+    (smi := tmp_path / "nvidia-smi").write_text(
+        "#!/bin/sh\nprintf '0, GPU-a, 8000\\n1, GPU-b, 20000\\n2, GPU-c, 40000\\n'"
+    )
+    smi.chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,GPU-c")
+    monkeypatch.setattr(gpus.metadata, "distributions", lambda name: [])
+    monkeypatch.setattr(gpus, "_held", [])
+    gpus.visible_gpus.cache_clear()
+    yield
+    gpus.visible_gpus.cache_clear()
+
+
+def test_each_visible_card_gets_a_job_and_a_large_job_gets_all(three_cards, monkeypatch):
+    def claimed(needed):
+        gpus.claim_gpus(needed)
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+    monkeypatch.setattr(machine, "memory_mb", lambda: 500_000)
+    assert list(gpus.visible_gpus()) == ["GPU-b", "GPU-c"]
+    assert [local_threads(STUDY, lens(name), 8) for name in ("gpt2", "qwen2.5-7b", "phi-4")] == [4, 8, 8]
+    assert [claimed(1000), claimed(1000)] == ["GPU-b", "GPU-c"]
+    while gpus._held:
+        gpus._held.pop().release()
+    assert claimed(50_000) == "GPU-b,GPU-c"
 
 
 def test_jobs_share_a_machine_only_if_they_fit_side_by_side(monkeypatch):
     monkeypatch.setattr(machine, "memory_mb", lambda: 16_000)
-    monkeypatch.setattr(machine, "gpu_memory_mb", lambda: None)
+    monkeypatch.setattr(gpus, "visible_gpus", dict)
     assert [local_threads(STUDY, lens(name), 8) for name in ("gpt2", "gpt2-xl")] == [4, 8]
-    monkeypatch.setattr(machine, "gpu_memory_mb", lambda: 40_000)
-    assert local_threads(STUDY, lens("gpt2"), 8) == 8
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine's GPU can be used")
+def test_a_job_with_a_gpu_that_it_cannot_use_fails_at_once():
+    with pytest.raises(HopdepthError, match=r"(?s)cannot use it.*cu126"):
+        load_variant("gpt2@main+pretrained", STUDY.config.compute, on_gpu=True)
 
 
 @pytest.mark.parametrize("owner", ["dead", "number reused", "alive", "on another host", "unknown"])

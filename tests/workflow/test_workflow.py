@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shutil
+from importlib.metadata import version
 
 import byhand
 import numpy as np
@@ -87,7 +88,7 @@ def test_figure_data_are_the_means_of_the_result_tables(smoke):
 def test_tables_and_checkpoints_say_what_made_them(smoke):
     record = read_provenance(smoke / f"results/lens/{FINETUNED.format('lora')}/family-clutrr-anonymous-test.parquet")
     assert (record["format_version"], record["rule"], record["settings"]) == (1, "lens", {"dtype": "float32"})
-    assert record["model"]["revision"] and record["packages"]["torch"].startswith("2.13")
+    assert record["model"]["revision"] and record["packages"]["torch"] == version("torch")
     (kept,) = (smoke / "results/checkpoints" / FINETUNED.format("lora")).glob("*/hopdepth.json")
     checkpoint = json.loads(kept.read_text())
     assert checkpoint["format_version"] == 1 and checkpoint["settings"]["recipe"]["lora_rank"] == 16

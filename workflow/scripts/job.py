@@ -3,6 +3,7 @@
 import gc
 import json
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -27,7 +28,7 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from hopdepth.errors import HopdepthError
-from hopdepth.runtime import ledger
+from hopdepth.runtime import gpus, ledger
 from hopdepth.runtime.files import digest, file_digest, is_full_disk, read_json, remove_leftovers
 from hopdepth.settings.keys import Config
 
@@ -43,7 +44,13 @@ class Job:
         self.rule, self.settings, self.code = snakemake.rule, snakemake.params.settings, snakemake.params.code
         # Outside params, so that changing them reruns nothing: they move no result by more than rounding.
         self.context, self.config = snakemake.config, Config.model_validate(snakemake.config["config"])
+        self.resources, self.submitted = snakemake.resources, "SLURM_JOB_ID" in os.environ
         self.on_cluster = bool(snakemake.resources.get("for_cluster"))
+
+    def claim_gpus(self) -> bool:
+        """Whether the job is meant to run on a GPU. It must come before torch is imported."""
+        gpus.claim_gpus(self.resources.mem_mb / 1.25)
+        return bool(self.resources.get("gpu") or self.resources.get("gres") if self.submitted else gpus.visible_gpus())
 
     def plan(self, kind: type[Plan], name: str | None = None) -> Plan:
         """The settings, or one of them, as the type that they had when the run was planned."""

@@ -1,6 +1,5 @@
 """Perplexity on a corpus."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,8 @@ from hopdepth.analyses.chunks import batches, resumable
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
 
-log = logging.getLogger(__name__)
+# By default. Some attention kernels hold a score for every two tokens: tens of GB at a long model's context.
+_LONGEST_WINDOW = 2048
 
 
 def run(
@@ -33,9 +33,7 @@ def run(
     def summed(spans: Sequence[Window], kept: Path) -> float:
         return resumable(kept, batches(spans, 8), losses, "windows")[0].loss.sum()
 
-    if not (window or model.limit):
-        log.warning("%s states no context length, so the window is %d (perplexity.window).", model.name, model.context)
-    window = window or model.context
+    window = window or min(model.context, _LONGEST_WINDOW)
     stride, (tokens,) = stride or window // 2, encode_texts(model, [corpus["text"]])
     label, length, loss = corpus["label"], len(tokens), 0.0
     spans, tenth = list(windows(model, length, window, stride)), length // 10
@@ -51,7 +49,7 @@ def run(
 
 
 def flops(size: Size, groups: Sequence[Group], config: Config) -> float:
-    window, stride = config.perplexity.window or 2048, config.perplexity.stride
+    window, stride = config.perplexity.window or _LONGEST_WINDOW, config.perplexity.stride
     passes = window / stride if stride else 2
     return sum(group.tokens for group in groups) * (1.2 * passes * size.token_flops + size.head_flops)
 

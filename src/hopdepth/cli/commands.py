@@ -81,6 +81,11 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("--json", action="store_true", help="a label for each story, in place of the summary")
     audit.set_defaults(command=_audit)
 
+    selftest = commands.add_parser("selftest", help="check every analysis on this machine's GPU, offline")
+    selftest.add_argument("--device", help="default: CUDA if there is one, else the CPU at toy sizes")
+    selftest.add_argument("-o", "--output", type=Path, default=Path("hopdepth-selftest.json"))
+    selftest.set_defaults(command=_selftest)
+
     loading = argparse.ArgumentParser(add_help=False)
     loading.add_argument("--task", metavar="FILE", help="a story file, whose candidate answers are to be used")
     loading.add_argument("--chat", action="store_true", help="put prompts in the model's chat template")
@@ -163,6 +168,15 @@ def _audit(args: argparse.Namespace, _: list[str]) -> None:
     audited = audit_stories(task_of(stories), stories)
     records = audited[["id", "hops", "answer", "label"]].to_dict("records")
     print(json.dumps(records, indent=1) if args.json else describe(audited))
+
+
+def _selftest(args: argparse.Namespace, _: list[str]) -> None:
+    from hopdepth.cli.selftest import selftest
+
+    logging.getLogger("hopdepth").setLevel(logging.ERROR)
+    passed = selftest(args.device, args.output)
+    print(f"{'Passed' if passed else 'FAILED'}. To report a problem, attach {args.output}.")
+    sys.exit(not passed)
 
 
 def _load(args: argparse.Namespace) -> tuple[Any, list[Any]]:

@@ -38,7 +38,8 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
     trends = {}
     for name in MEASURES:
         table = usable_depths(one, name)
-        table = table.assign(depth=table.depth - usable_depths(other, name).depth * one.layers / other.layers)
+        theirs = usable_depths(other, name).depth.reindex(table.index)
+        table = table.assign(depth=table.depth - theirs * one.layers / other.layers)
         fitted = first.slopes.slope.notna()[name] and second.slopes.slope.notna()[name]
         trend = Trend.of(one, table.dropna(subset="depth") if fitted else table[:0], seed)
         plain, adjusted = (slope and slope.corrected(comparisons) for slope in (trend.plain, trend.adjusted))

@@ -9,6 +9,8 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from hopdepth.engine.pack import Indices, Pack
 
+LONG_PREFIX, BUNDLE = 128, 5  # tokens, and runs
+
 
 @dataclass(frozen=True)
 class _Group:
@@ -28,24 +30,19 @@ class PackedAttention:
         self.final_only, self.runs = final_only, len(pack.rows)
         first = pack.length - 1 if final_only else pack.first
         size_class = np.ceil(np.log2(pack.length - first))
-        self.groups = [
-            self._group(pack, np.flatnonzero(size_class == size), first, like) for size in np.unique(size_class)
-        ]
-
-    def _group(self, pack: Pack, runs: Indices, first: Indices, like: Tensor) -> _Group:
-        start, last = first[runs, None], pack.length[runs, None] - 1
-        wanted = start + np.arange((last - start).max() + 1)
-        asked, places = np.minimum(wanted, last), np.arange(last.max() + 1)
-        queries = pack.rows[runs[:, None], asked]
-        slots = np.where(wanted <= last, (runs[:, None] if self.final_only else queries) + 1, 0)
-        future = torch.as_tensor(places > asked[:, None, :, None], device=like.device)
-        return _Group(
-            birth=pack.birth[runs],
-            queries=torch.as_tensor(queries, device=like.device),
-            keys=torch.as_tensor(pack.rows[runs[:, None], np.minimum(places, last)], device=like.device),
-            mask=like.new_zeros(future.shape).masked_fill_(future, -torch.inf),
-            slots=torch.as_tensor(slots, device=like.device),
+        # Runs behind one long prefix, such as worked examples, gather its keys once for each bundle of them.
+        shared = (
+            0
+            if pack.birth.any()
+            else int(np.cumprod((pack.rows == pack.rows[0]).all(0)[: pack.length.min() - 1]).sum())
         )
+        behind = (first >= shared) & (shared >= LONG_PREFIX)
+        self.groups = [
+            _group(pack, runs, first, like, final_only, shared * bundled)
+            for size in np.unique(size_class)
+            for bundled in (False, True)
+            if len(runs := np.flatnonzero((size_class == size) & (behind == bundled)))
+        ]
 
     def __call__(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None, dropout: float
@@ -67,6 +64,31 @@ class PackedAttention:
                 )
                 output.index_copy_(0, group.slots[:alive].flatten(), mixed.transpose(1, 2).flatten(0, 1))
         return output[None, 1:]
+
+
+def _group(pack: Pack, runs: Indices, first: Indices, like: Tensor, final_only: bool, shared: int) -> _Group:
+    size = min(BUNDLE, len(runs)) if shared else 1
+    runs = np.pad(runs, (0, -len(runs) % size), "edge")  # a run that is repeated writes the same values again
+    start, last = first[runs, None], pack.length[runs, None] - 1
+    wanted = start + np.arange((last - start).max() + 1)
+    asked, places = np.minimum(wanted, last), np.arange(shared, last.max() + 1)
+    queries, keys = pack.rows[runs[:, None], asked], pack.rows[runs[:, None], np.minimum(places, last)]
+    slots = np.where(wanted <= last, (runs[:, None] if final_only else queries) + 1, 0)
+    hidden = places > asked[..., None]
+    if shared:
+        bundles = len(runs) // size
+        queries, keys, slots = (part.reshape(bundles, -1) for part in (queries, keys, slots))
+        keys = np.hstack([np.tile(pack.rows[0, :shared], (bundles, 1)), keys])
+        hidden = hidden.reshape(bundles, size, -1, 1, len(places)) | ~np.eye(size, dtype=bool)[:, None, :, None]
+        hidden = np.pad(hidden.reshape(bundles, queries.shape[1], -1), ((0, 0), (0, 0), (shared, 0)))
+    future = torch.as_tensor(hidden[:, None], device=like.device)
+    return _Group(
+        birth=pack.birth[runs[::size]],
+        queries=torch.as_tensor(queries, device=like.device),
+        keys=torch.as_tensor(keys, device=like.device),
+        mask=like.new_zeros(future.shape).masked_fill_(future, -torch.inf),
+        slots=torch.as_tensor(slots, device=like.device),
+    )
 
 
 def _gather(per_row: Tensor, rows: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hopdepth.engine.attention import BUNDLE, LONG_PREFIX
 from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Indices
 from hopdepth.prompts.answers import Scoring
@@ -37,7 +38,8 @@ def by_stories(model: Model, scoring: Scoring, work: Callable[[Scoring, Indices]
     order = np.argsort(lengths, kind="stable")
     # A chunk computes what all stories begin with only once, and each story gathers its keys.
     shared = shared_length(min(scoring.prompts), max(scoring.prompts))
-    costs = lengths - shared + scoring.counts * (shared / KEYS_PER_ROW + model.readout_rows)
+    gathered = shared / BUNDLE if shared >= LONG_PREFIX else shared
+    costs = lengths - shared + scoring.counts * (gathered / KEYS_PER_ROW + model.readout_rows)
     costs = costs + (scoring.counts - 1) * lengths / KEYS_PER_ROW
     chunks = in_chunks(model, costs[order], lambda chunk: work(scoring[order[chunk]], order[chunk]).cpu())
     return torch.cat(chunks)[np.argsort(order)]

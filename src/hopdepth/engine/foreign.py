@@ -11,8 +11,15 @@ _ATTACH_HOOKS = {"hopdepth", "transformers", "accelerate", "peft", "trl", "nnsig
 _DEFINE_MODULES = {"torch", "transformers", "peft"}
 
 
+def is_spread(network: nn.Module) -> bool:
+    """Whether accelerate has put its parts on several devices."""
+    return len(set(getattr(network, "hf_device_map", {}).values())) > 1
+
+
 def is_altered(network: nn.Module) -> bool:
     """Such code may count on seeing one prompt at a time, and on every module's running as it is written."""
+    if is_spread(network):  # accelerate moves the states as each module is called
+        return True
     attached: list[Any] = [
         *every_module._global_forward_hooks.values(),
         *every_module._global_forward_pre_hooks.values(),

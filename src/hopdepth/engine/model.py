@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import torch
 from torch import Tensor, nn
 
-from hopdepth.engine.foreign import is_altered
+from hopdepth.engine.foreign import is_altered, is_spread
 from hopdepth.engine.readout import find_readout
 from hopdepth.engine.structure import Unfit, attention_parts, find_blocks, lora_layers, mixer_outputs, mlp_output, trace
 from hopdepth.errors import HopdepthError
@@ -88,7 +88,8 @@ class Model:
 
     @property
     def device(self) -> torch.device:
-        return self.head.weight.device
+        weight = self.head.weight
+        return torch.device("cpu") if weight.is_meta else weight.device  # one that is offloaded
 
     @property
     def vocabulary(self) -> int:
@@ -130,11 +131,11 @@ class Model:
 
     def logits(self, states: Tensor) -> Tensor:
         """Read raw residual states through the final norm and the head."""
-        return self.readout(states)
+        return self.readout(states).to(self.device)
 
     def token_logits(self, states: Tensor, tokens: Tensor) -> Tensor:
         """Logits of `tokens[i]` alone for `states[i]`, which spares the rest of the head."""
-        if type(self.head) is not nn.Linear or is_altered(self.head):
+        if type(self.head) is not nn.Linear or is_altered(self.head) or is_spread(self.network):
             return self.logits(states).gather(1, tokens)
         logits = torch.einsum("nd,ntd->nt", self.readout.features(states), self.head.weight[tokens])
         return self.readout.finished(logits if self.head.bias is None else logits + self.head.bias[tokens])
@@ -147,9 +148,9 @@ class Model:
             )
         return values
 
-    def agree(self, found: Tensor, expected: Tensor) -> bool:
+    def agree(self, found: Tensor, expected: Tensor, *, exact: bool = False) -> bool:
         """Whether two ways to compute the same vectors differ by no more than rounding."""
-        tolerance = 1e-3 if self.head.weight.dtype == torch.float32 else 5e-2
+        tolerance = 1e-3 if exact or self.head.weight.dtype == torch.float32 else 5e-2
         error = (found.float() - expected.float()).norm(dim=-1)
         return bool((error <= tolerance * expected.float().norm(dim=-1)).all())
 

@@ -21,11 +21,15 @@ def states_and_logits(model: Model, tokens: Tokens) -> tuple[Tensor, Tensor]:
     states: list[Tensor] = []
     with ExitStack() as hooks:
         for block in model.blocks:
-            hooks.enter_context(block.register_forward_pre_hook(lambda _, args: states.append(args[0].clone())))
+            hooks.enter_context(
+                block.register_forward_pre_hook(lambda _, args: states.append(args[0].to(model.device, copy=True)))
+            )
         hooks.enter_context(
-            model.blocks[-1].register_forward_hook(lambda _, __, out: states.append(block_state(out).clone()))
+            model.blocks[-1].register_forward_hook(
+                lambda _, __, out: states.append(block_state(out).to(model.device, copy=True))
+            )
         )
-        logits = model.network(torch.tensor([tokens], device=model.device), use_cache=False).logits
+        logits = model.network(torch.tensor([tokens], device=model.device), use_cache=False).logits.to(model.device)
     if is_altered(model.network):
         _require_same_readout(model, states[-1][0], logits[0])
     return torch.cat(states), logits[0].float()

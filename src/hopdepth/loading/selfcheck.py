@@ -1,12 +1,16 @@
 """What a model must show, against its own forward pass, before any of its numbers are believed."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from hopdepth.engine.foreign import is_spread
 from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.pack import add_patches, pack_prompts
@@ -37,7 +41,8 @@ def check(model: Model) -> None:
         raise HopdepthError(f"{model.name} cannot be analysed: later tokens change earlier ones' predictions.")
 
     try:
-        _prove_fast_engine(model, tokens[: model.plain_attention_length])
+        with _in_float32(model.network):
+            _prove_fast_engine(model, tokens[: model.plain_attention_length])
     except Exception as error:  # An unknown architecture can fail in any way, and the answer is the same.
         model.declined = str(error) if isinstance(error, Unsupported) else f"it fails with {error!r}"
         log.warning("The fast engine declines %s (%s); plain passes and nnsight take over.", model.name, model.declined)
@@ -55,13 +60,37 @@ def _looks_ahead(model: Model, tokens: Tokens, last_states: Tensor) -> bool:
     shift = torch.zeros_like(last_states, requires_grad=True)
     with (
         torch.enable_grad(),
-        model.blocks[0].register_forward_pre_hook(lambda _, args: (args[0] + shift, *args[1:])),
+        model.blocks[0].register_forward_pre_hook(lambda _, args: (args[0] + shift.to(args[0].device), *args[1:])),
     ):
         early = states_and_logits(model, tokens)[0][-1, :cut]
         return bool(torch.autograd.grad(early.square().sum(), shift)[0][cut:].any())
 
 
+@contextmanager
+def _in_float32(network: nn.Module) -> Iterator[None]:
+    """One module at a time. In bfloat16, rounding could fail an engine that is right, and pass one that is wrong."""
+    stored: dict[nn.Parameter, Tensor] = {}
+
+    def widen(module: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        for weight in module.parameters(recurse=False):
+            stored[weight], weight.data = weight.data, weight.data.float()
+        return tuple(one.float() if isinstance(one, Tensor) and one.is_floating_point() else one for one in args)
+
+    def narrow(module: nn.Module, *_: object) -> None:
+        for weight in module.parameters(recurse=False):
+            weight.data = stored.pop(weight, weight.data)
+
+    with ExitStack() as hooks:
+        for module in network.modules():
+            if any(weight.dtype in (torch.bfloat16, torch.float16) for weight in module.parameters(recurse=False)):
+                hooks.enter_context(module.register_forward_pre_hook(widen))
+                hooks.enter_context(module.register_forward_hook(narrow, always_call=True))
+        yield
+
+
 def _prove_fast_engine(model: Model, source: Tokens) -> None:
+    if is_spread(model.network):
+        raise Unsupported("it is spread over several devices")
     # A short probe might not feel how these mix the prompts of a pack.
     for block in model.blocks:
         if not attention_parts(block) or any(isinstance(part, nn.Conv1d) for part in block.modules()):
@@ -87,7 +116,7 @@ def _prove_fast_engine(model: Model, source: Tokens) -> None:
 
     with fast_kernels(model.network):
         found = PackedPass(model, pack).final_states()
-    if not model.agree(found, torch.stack(expected)):
+    if not model.agree(found, torch.stack(expected), exact=True):
         raise Unsupported("its results differ from a plain forward pass")
 
 

@@ -22,8 +22,7 @@ _OTHER_WORDS += [*VALUES, "=", "So", *string.ascii_letters]
 
 
 def save_tiny_model(folder: Path, architecture: str, *, layers: int = 4, seed: int = 0, **options: Any) -> None:
-    words = [*(word for word in RELATION if word.isalpha()), *_OTHER_WORDS, *NAMES[0], *NAMES[1]]
-    tokenizer = _tokenizer([*(f"Ġ{word}" for word in words), "'s", *NAMES[0], *NAMES[1], "Person"])
+    tokenizer = story_tokenizer()
     settings = {
         "vocab_size": len(tokenizer),
         "hidden_size": 32,
@@ -82,8 +81,10 @@ def save_untrained_model(folder: Path, texts: Sequence[str], *, layers: int, wid
     (folder / "config.json").write_text(json.dumps(stored, indent=2), encoding="utf-8")
 
 
-def _tokenizer(words: Sequence[str]) -> Any:
-    """Byte-level BPE whose merges spell out these words."""
+def story_tokenizer() -> Any:
+    """Byte-level BPE in which most words of the family stories are one token."""
+    spaced = [*(word for word in RELATION if word.isalpha()), *_OTHER_WORDS, *NAMES[0], *NAMES[1]]
+    words = [*(f"Ġ{word}" for word in spaced), "'s", *NAMES[0], *NAMES[1], "Person"]
     pieces = dict.fromkeys([_END, *sorted(pre_tokenizers.ByteLevel.alphabet())])
     merges = []
     for word in words:

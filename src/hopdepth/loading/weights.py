@@ -39,7 +39,7 @@ def load_folder(
 ) -> Model:
     if not isinstance(dtype, str) or dtype not in DTYPES:
         raise HopdepthError(f"dtype must be one of {list(DTYPES)}, not {dtype!r}.")
-    target = _device(device)
+    target = None if device == "auto" else usable_device(device)
     require_files(name, folder, allow_pickle=allow_pickle, weights=random_seed is None)
     for adapter in adapters:
         require_files(name, adapter, allow_pickle=allow_pickle)
@@ -48,7 +48,7 @@ def load_folder(
         # An adapter merged in a lower precision would be another model.
         exact = torch.float32 if adapters else DTYPES[dtype]
         with_images = any(".language_model." in key for stored in shapes for key in stored)
-        network, report = _network(folder, exact, random_seed, allow_pickle, with_images)
+        network, report = _network(folder, exact, random_seed, allow_pickle, with_images, spread=not target)
     except Exception as error:
         raise HopdepthError(f"Could not load {name} as a causal language model: {error}") from error
     _require_all_used(name, report)
@@ -59,13 +59,15 @@ def load_folder(
         for weight in network.parameters():  # not `.to`, which would round the rotary frequencies too
             weight.data = weight.data.to(DTYPES[dtype])
 
-    network.to(target).eval().requires_grad_(False)
+    if target or random_seed is not None:
+        network.to(target or usable_device(None))
+    network.eval().requires_grad_(False)
     model = wrap_model(network, tokenizer, name=name, memory_mb=memory_mb)
     model.revision = revision
     return model
 
 
-def _device(name: str | None) -> torch.device:
+def usable_device(name: str | None) -> torch.device:
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
         torch.zeros(1, device=device).cpu()
@@ -75,7 +77,7 @@ def _device(name: str | None) -> torch.device:
 
 
 def _network(
-    folder: Path, dtype: torch.dtype, random_seed: int | None, allow_pickle: bool, with_images: bool
+    folder: Path, dtype: torch.dtype, random_seed: int | None, allow_pickle: bool, with_images: bool, spread: bool
 ) -> tuple[Any, dict[str, Any]]:
     """The network, and transformers' report on its weights. `with_images` is for adapters trained in that class."""
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -87,6 +89,7 @@ def _network(
             torch.manual_seed(random_seed)
             return AutoModelForCausalLM.from_config(config, **options), {}
     options["use_safetensors"] = None if allow_pickle else True
+    options["device_map"] = "auto" if spread else None
     kind = AutoModelForImageTextToText if with_images else AutoModelForCausalLM
     return kind.from_pretrained(folder, output_loading_info=True, ignore_mismatched_sizes=True, **options)
 

@@ -75,7 +75,9 @@ def _only_full_adapts(model: Evidence) -> Iterator[Check]:
         yield from model.trends("lora", "answer", NO_EFFECT, _EARLIER)
         # One slope can pass its test and the other fail it, without their differing.
         full, lora = (model.measured(one, "answer").query("crossed").set_index("story_id") for one in ("full", "lora"))
-        both = full.assign(depth=full.depth - lora.depth, answer=full.index.map(model.answers)).dropna(subset="depth")
+        both = full.assign(
+            depth=full.depth - lora.depth.reindex(full.index), answer=full.index.map(model.answers)
+        ).dropna(subset="depth")
         paired = between("slope of `answer` on hops, full less LoRA", model.gap(both, "hops", "answer"), 0)
         yield replace(paired, way=CONTROLLED)
 

@@ -52,6 +52,8 @@ class LogitDiffs:
 def site_modules(model: Model, site: str, layer: int) -> list[Any]:
     """In the block that makes `layer`. A head is a part of its module's input, and the others are its output."""
     block = layer - 1
+    if site == "residual":  # a block's input, or the last one's output
+        return [model.blocks[min(layer, model.layers - 1)]]
     if site == "mlp":
         return [model.mlps[block]] if model.mlps[block] else []
     return model.mixers[block][: model.has_attention(block)] if site == "head" else model.mixers[block]

@@ -84,7 +84,7 @@ def _within_blocks(model: Model, cells: Cells, chosen: Indices, pack: Pack, low:
                 into, out_of = pack.rows[into, place], pack.rows[out_of, partner[cell, place]]
             heads = None if cells.head is None else cells.head[chosen][cell]
             for module in site_modules(model, cells.site, layer):
-                hooks.enter_context(editing(model, module, into, out_of, heads))
+                hooks.enter_context(editing(model, module, into, out_of, heads, before=heads is not None))
         yield
 
 

@@ -1,4 +1,4 @@
-"""Patching inside a block with hooks, and the plain engine that does so with one forward pass for each cell."""
+"""Patching with hooks, and the plain engine that does so with one forward pass for each cell."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -16,9 +16,16 @@ from hopdepth.runtime.progress import Progress
 
 
 def editing(
-    model: Model, module: nn.Module, into: Indices, out_of: Indices, heads: Indices | None, source: Tensor | None = None
+    model: Model,
+    module: nn.Module,
+    into: Indices,
+    out_of: Indices,
+    heads: Indices | None,
+    source: Tensor | None = None,
+    *,
+    before: bool,
 ) -> RemovableHandle:
-    """Rows `into` of the module's output, or these heads of its input, become rows `out_of` of it or of `source`."""
+    """Rows `into` of a module's output or input, or their `heads`, become rows `out_of` of it or of `source`."""
 
     def edited(value: Tensor) -> Tensor:
         shape = (-1, value.shape[-1]) if heads is None else (-1, model.heads, value.shape[-1] // model.heads)
@@ -29,7 +36,7 @@ def editing(
     def after(_: object, __: object, output: Any) -> Any:
         return (edited(output[0]), *output[1:]) if isinstance(output, tuple) else edited(output)
 
-    if heads is None:
+    if not before:
         return module.register_forward_hook(after)
     return module.register_forward_pre_hook(lambda _, args: (edited(args[0]), *args[1:]))
 
@@ -41,10 +48,10 @@ def logit_diffs(model: Model, cells: Cells) -> LogitDiffs:
         return model.network(tokens, use_cache=False).logits[0, -1].float().cpu()
 
     def keep(module: nn.Module, args: tuple[Tensor, ...], output: Any) -> None:
-        seen[module].append((block_state(output) if cells.head is None else args[0]).clone())
+        seen[module].append((args[0].clone(), block_state(output).clone()))
 
     modules = {layer: site_modules(model, cells.site, layer) for layer in np.unique(cells.layer)}
-    seen: dict[nn.Module, list[Tensor]] = {module: [] for own in modules.values() for module in own}
+    seen: dict[nn.Module, list[tuple[Tensor, Tensor]]] = {module: [] for own in modules.values() for module in own}
     prompts = np.arange(len(cells.prompts))
     with ExitStack() as hooks:
         for module in seen:
@@ -57,8 +64,10 @@ def logit_diffs(model: Model, cells: Cells) -> LogitDiffs:
         into = np.array([position]) if cells.head is None else np.flatnonzero(partner >= 0)
         heads = None if cells.head is None else np.full(len(into), cells.head[cell])
         with ExitStack() as hooks:
+            before = cells.site == "head" or (cells.site == "residual" and layer < model.layers)
             for module in modules[layer]:
-                hooks.enter_context(editing(model, module, into, partner[into], heads, seen[module][source]))
+                value = seen[module][source][0 if before else 1]
+                hooks.enter_context(editing(model, module, into, partner[into], heads, value, before=before))
             found = final_logits(source ^ 1)
         patched[cell] = found[top[source]] - found[top[source ^ 1]]
         progress.advance()

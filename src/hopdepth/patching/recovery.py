@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
+from hopdepth.engine.foreign import is_spread
 from hopdepth.engine.model import Model, analysing
 from hopdepth.errors import HopdepthError, listed
 from hopdepth.patching import fast, hooks, reference
@@ -17,7 +19,7 @@ from hopdepth.prompts.tokens import encode_prompts, token_texts
 
 log = logging.getLogger(__name__)
 
-ENGINES = {"fast": fast.logit_diffs, "nnsight": reference.logit_diffs}
+ENGINES = {"fast": fast.logit_diffs, "nnsight": reference.logit_diffs, "hooks": hooks.logit_diffs}
 SITES = ("residual", "attention", "mlp")
 
 
@@ -113,7 +115,7 @@ def score(model: Model, cells: Cells, engine: str) -> pd.DataFrame:
             log.warning("%s has hooks or modules that are not its own; using plain passes.", model.name)
         elif model.fast_length:
             log.warning("The fast engine takes %d tokens of %s; using plain passes.", model.fast_length, model.name)
-        engine = "nnsight"
+        engine = "nnsight" if find_spec("nnsight") and not is_spread(model.network) else "hooks"
     diffs = (ENGINES[engine] if engine == "fast" or cells.site == "residual" else hooks.logit_diffs)(model, cells)
     clean, patched = (model.require_finite(part).double().numpy() for part in (diffs.clean, diffs.patched))
     top, source, target = diffs.top.numpy(), cells.source, cells.source ^ 1

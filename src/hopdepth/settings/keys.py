@@ -163,7 +163,7 @@ class PerplexityKeys(Section):
         "sample", "`wikitext2` from the Hub, `sample`, or a text or Parquet file such as `wiki.test.raw`"
     )
     window: Annotated[Annotated[Whole, Field(ge=2)] | None, Nullable, Must("null or a whole number of 2 or more")] = (
-        key(None, "In tokens; null is the model's context")
+        key(None, "In tokens; null is the model's context, up to 2,048")
     )
     stride: CountOrNull = key(None, "In tokens; null is half the window")
     stop_above: Annotated[Annotated[Number, Field(gt=1)] | None, Nullable, Must("null or a number above 1")] = key(
@@ -193,15 +193,25 @@ class ComputeKeys(Section):
 
 class Gpu(Section):
     memory_gb: Positive
+    per_node: Count = 1
     partition: str | None = None
-    model: str | None = None
+    # Snakemake's SLURM plugin takes no other characters, and would say so only as it submits a job.
+    model: Annotated[str, Field(pattern=r"^[\w.]+$")] | None = None
+    gres: Annotated[str, Field(pattern=r"^\w+(:[A-Za-z][\w.]*)?$")] | None = None
+    constraint: str | None = None
+    qos: str | None = None
 
 
 class ClusterKeys(Section):
     threads: Count = key(2, "For each job that loads a model")
     max_hours: Positive = key(24.0, "The longest time limit to ask for")
     gpus: Annotated[
-        list[Gpu], Must("a list such as [{memory_gb: 40, partition: gpu, model: a100}], of which memory_gb is required")
+        list[Gpu],
+        Must(
+            "a list such as [{memory_gb: 40, partition: gpu, model: a100}]. Only memory_gb is required, and there are "
+            "also per_node, gres (without a count), constraint and qos. A model or gres cannot hold a hyphen: choose "
+            "such a card by its partition or constraint"
+        ),
     ] = key([], "[The site's kinds of GPU](../docs/cluster.md#a-gpu-site)")
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from hopdepth.analyses.registry import analyses
-from hopdepth.runtime import machine
+from hopdepth.runtime import gpus, machine
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
 from hopdepth.study.naming import Work
@@ -47,9 +47,10 @@ def flops(work: Work, size: Size, groups: Sequence[Group], config: Config) -> fl
     return work.variant.epoch * (tokens * size.token_flops * (3.3 if full else 2.2) + updates)
 
 
-def shortfall(needed_mb: int) -> str | None:
-    """Why this machine cannot run a job, if it cannot."""
-    gpu = machine.gpu_memory_mb()
+def shortfall(needed_mb: int, *, spreads: bool = True) -> str | None:
+    """Why this machine cannot run a job, if it cannot. Only an analysis `spreads` over several GPUs."""
+    cards = gpus.visible_gpus().values()
+    gpu = sum(cards) if spreads else max(cards, default=0)
     if needed_mb <= (available := min(gpu or math.inf, machine.memory_mb())):
         return None
     kind = "GPU memory" if available == gpu else "memory"

@@ -11,7 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 from hopdepth.loading.catalogue import hub_reference
 from hopdepth.loading.sizes import size_on_disk, size_on_hub
 from hopdepth.loading.sources import base_of, twin_of
-from hopdepth.runtime import machine
+from hopdepth.runtime import gpus, machine
 from hopdepth.runtime.sizes import Size
 from hopdepth.study import costs, resources
 from hopdepth.study.naming import Work
@@ -51,25 +51,23 @@ def estimate(study: Study) -> str:
         size for key, size in sizes.items() if size and key in study.models and _needs_download(study.models[key])
     ]
     download = sum(size.parameters for size in missing)
-    kept = sum(_checkpoint_bytes(study, work, size) for work, size in jobs if work.rule == "finetune")
-    full = [size.parameters for work, size in jobs if (work.rule, work.variant.regime) == ("finetune", "full")]
-    disk = kept + 2 * 12 * max(full, default=0) + 5e6 * len(jobs)  # two resume points: weights and moments
-
+    disk = sum(_finetune_bytes(study, work, size) for work, size in jobs if work.rule == "finetune") + 5e6 * len(jobs)
     lines = [
         f"Jobs:        {counts.total()} ({', '.join(f'{n} {rule}' for rule, n in counts.most_common())})",
         f"Downloads:   {len(missing)} model(s)" + (f", {_gb(2 * download)} to {_gb(4 * download)}" if missing else ""),
         f"Disk:        up to {_gb(disk)} under results/, where {_gb(shutil.disk_usage(Path()).free)} is free",
         f"Peak memory: {_gb(1e6 * _peak_mb(memory, threads, cores))}, of {_gb(1e6 * machine.memory_mb())} here",
         f"Time:        roughly {_duration(_seconds(study, jobs, threads, counts, cores))} on {cores} CPU core(s)"
-        + (", and less on this machine's GPU" if machine.gpu_memory_mb() else ""),
+        + (", and less on this machine's GPU" if gpus.visible_gpus() else ""),
     ]
     lines += [f"Left out, as its size is unknown: {study.models[key].label}" for key, s in sizes.items() if not s]
     too_large = {
         study.subject(work.variant.model).label
         + (f", {work.variant.regime} finetuning" if work.rule == "finetune" else ""): reason
         for work, _ in jobs
-        if (reason := costs.shortfall(memory[work]))
+        if (reason := costs.shortfall(memory[work], spreads=work.rule != "finetune"))
     }
+    lines += [f"No GPU: {sentence}" for sentence in resources.without_gpu(study, memory)]
     return "\n".join(lines + [f"Does not fit: {what} {reason}" for what, reason in too_large.items()])
 
 
@@ -89,9 +87,10 @@ def _needs_download(model: Subject) -> bool:
     return not (isinstance(config, str) and any(Path(config).parent.glob("*.safetensors")))
 
 
-def _checkpoint_bytes(study: Study, work: Work, size: Size) -> float:
+def _finetune_bytes(study: Study, work: Work, size: Size) -> float:
+    """What is kept, and two points to resume from, each with the weights and two moments. All may run at once."""
     adapter = 8 * size.layers * size.width * study.config.finetune.lora_rank
-    return 4 * (1 + len(study.earlier_epochs)) * (size.parameters if work.variant.regime == "full" else adapter)
+    return 4 * (1 + len(study.earlier_epochs) + 2 * 3) * (size.parameters if work.variant.regime == "full" else adapter)
 
 
 def _peak_mb(memory: dict[Work, int], threads: dict[Work, int], cores: int) -> int:

@@ -17,10 +17,14 @@ from hopdepth.study.naming import Variant
 log = logging.getLogger(__name__)
 
 
-def load_variant(name: str, compute: ComputeKeys, dtype: str = "float32", *, untrained: bool = False) -> Model:
+def load_variant(
+    name: str, compute: ComputeKeys, dtype: str = "float32", *, on_gpu: bool = False, untrained: bool = False
+) -> Model:
     """`untrained` gives a finetune's base."""
     transformers.logging.disable_progress_bar()
     variant = Variant.parse(name)
+    if on_gpu:
+        _require_gpu()
     record = read_json(variant.manifest)
     require_unchanged(record)
     weights, *adapters = folders(record)
@@ -45,9 +49,23 @@ def load_variant(name: str, compute: ComputeKeys, dtype: str = "float32", *, unt
         revision=record["revision"],
         random_seed=seed,
         dtype=dtype,
+        device="auto" if torch.cuda.device_count() > 1 and not untrained else None,
         memory_mb=compute.memory_mb,
         allow_pickle=compute.allow_pickle,
     )
     gpu = model.device.type == "cuda"
     log.info("Loaded on %s", torch.cuda.get_device_name() if gpu else f"{torch.get_num_threads()} CPU thread(s)")
     return model
+
+
+def _require_gpu() -> None:
+    """Or the job would hold a GPU, and run on the CPU until its time is up."""
+    try:
+        torch.ones(8, 8, device="cuda").sum().item()
+    except Exception as error:  # another kind for each cause
+        raise HopdepthError(
+            f"This job has a GPU, but PyTorch {torch.__version__} cannot use it: {str(error).strip().splitlines()[0]}\n"
+            "PyTorch's usual build needs CUDA 13, and so driver 580 or later and a card newer than the V100. For older "
+            "ones install its `cu126` build, as pytorch.org describes. To run on CPUs, set CUDA_VISIBLE_DEVICES to "
+            "nothing, and leave cluster.gpus empty."
+        ) from error

@@ -93,4 +93,4 @@ def window_loss(model: Model, tokens: Tokens, span: Window) -> float:
             # A long window's logits would take more memory than the model.
             pieces = zip(last[0][0, read].split(_LOGIT_ROWS), targets.split(_LOGIT_ROWS), strict=True)
             losses = torch.cat([cross_entropy(model.logits(piece), ids, reduction="none") for piece, ids in pieces])
-    return float(model.require_finite(losses).double().sum())
+    return float(model.require_finite(losses).cpu().double().sum())
