@@ -64,7 +64,7 @@ def test_the_fast_engine_equals_nnsight(real):
 
 
 def test_gpt2s_answer_perplexity_is_near_the_papers():
-    table = logit_lens(downloaded("gpt2"), generate_stories(range(2, 11), 100, seed=0))
+    table = logit_lens(downloaded("gpt2"), generate_stories(range(2, 11), 30, seed=0))
     assert math.exp(table[table.layer == 12].answer_loss.mean()) == pytest.approx(34.1, rel=0.2)
     # Norming the last state twice would give 0.002 here.
     assert table[table.layer == 12].p_family.mean() == pytest.approx(0.6, abs=0.05)

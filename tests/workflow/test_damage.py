@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from byhand import training_stories
-from running import ROOT, hopdepth, job_counts
+from running import ROOT, copy_checkout, hopdepth, job_counts
 
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning import store
@@ -69,11 +69,10 @@ def test_a_finetune_that_is_damaged_in_both_places_is_trained_again(results):
 def test_a_task_file_that_is_edited_as_the_run_starts_is_noticed(tmp_path):
     (tmp_path / "task.csv").write_text("prompt,answer,hops\nA,red,1\nB,blue,2\n")
     (tmp_path / "config.yaml").write_text("task: {file: task.csv}\nfinetune: {models: []}")
-    (tmp_path / "Snakefile").write_text(
-        f"include: {str(ROOT / 'Snakefile')!r}\nonstart:\n    open('task.csv', 'a').write('C,red,1')\n"
-    )
+    snakefile = copy_checkout(tmp_path / "checkout") / "Snakefile"
+    snakefile.write_text(snakefile.read_text() + "\nonstart:\n    open('task.csv', 'a').write('C,red,1')\n")
     target = "results/stories/own-file-verbatim-test.jsonl"
-    done = hopdepth(tmp_path, "run", target, "--snakefile", "Snakefile", check=False)
+    done = hopdepth(tmp_path, "run", target, "--snakefile", snakefile, check=False)
     assert "task.csv has changed since the run started" in done.stdout and not (tmp_path / target).exists()
 
 

@@ -22,6 +22,14 @@ perplexity: {models: []}
 """
 
 
+SCRATCH = """
+finetune: {models: []}
+depth: {controls: []}
+pointer: {hops: [2, 3], per_hop: 12}
+scratch: {train: true, seeds: [4], layers: 2, width: 16, steps: 3, contexts: 2}
+"""
+
+
 def study_in(folder):
     (folder / "config.yaml").write_text(CONFIG)
     return Study(read_overrides([ROOT / "config/smoke.yaml", folder / "config.yaml"]))
@@ -40,9 +48,9 @@ def test_each_finetune_is_measured_on_its_own_task_and_the_plan_is_what_snakemak
 
 
 @pytest.mark.slow
-def test_seeds_epochs_controls_and_skipping_reach_the_report(tmp_path, monkeypatch):
-    study_in(tmp_path)
-    hopdepth(tmp_path, "run", "--preset", "smoke")
+def test_seeds_epochs_controls_and_skipping_reach_the_verdicts(tmp_path, monkeypatch):
+    (tmp_path / "config.yaml").write_text(CONFIG.replace("[matched, binding]", "[binding]"))
+    hopdepth(tmp_path, "run", "results/figures/depth_by_epoch.csv", "--preset", "smoke")
     monkeypatch.chdir(tmp_path)
     verdicts = pd.read_csv("results/tables/verdicts.csv")
     assert set(verdicts.measure) == {"answer", "plausibility", "skipping", "leaves", "arrives", "span"}
@@ -60,3 +68,20 @@ def test_seeds_epochs_controls_and_skipping_reach_the_report(tmp_path, monkeypat
         )
         assert lens.answer_loss.iloc[0] == pytest.approx(float(losses[-1]), rel=1e-3)
     assert not np.isclose(*losses)
+
+
+@pytest.mark.slow
+def test_a_model_from_scratch_is_trained_and_concluded_on_with_its_control_and_length_arm(tmp_path):
+    (tmp_path / "config.yaml").write_text(SCRATCH)
+    hopdepth(tmp_path, "run", "conclusions", "--preset", "smoke")
+    rows = pd.read_csv(tmp_path / "results/tables/conclusions.csv").query("model == 'scratch-2x16'")
+    assert rows.task.tolist() == ["pointer", "pointer-control", "pointer-length"] and set(rows.seed) == {4}
+    assert set(rows.conclusion) == {"task not solved"} and rows.chance.tolist() == pytest.approx([1 / 3] * 3)
+    assert read_table(next(tmp_path.glob("results/finetunes/scratch*/training.parquet"))).hops.tolist() == [1] * 3
+
+
+@pytest.mark.parametrize(
+    ("config", "trained"), [({}, 1), ({"models": ["phi-2"]}, 0), ({"finetune": {"models": []}}, 0)]
+)
+def test_only_the_default_study_trains_from_scratch_unasked(config, trained):
+    assert len(Study(config).from_scratch) == trained

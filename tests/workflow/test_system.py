@@ -88,7 +88,7 @@ def test_a_live_runs_lock_is_respected(tmp_path):
         kill(process)
 
 
-def test_the_between_workflow_cache_is_opt_in_and_serves_each_finetune_its_own(tmp_path):
+def test_the_between_workflow_cache_serves_each_finetune_its_own(tmp_path):
     def finetune(folder, *options):
         (tmp_path / folder).mkdir(exist_ok=True)
         targets = [LORA, LORA.replace("lora", "full"), LORA.replace("finetunes", "perplexity") + ".parquet"]
@@ -100,7 +100,6 @@ def test_the_between_workflow_cache_is_opt_in_and_serves_each_finetune_its_own(t
     (tmp_path / "cache").mkdir()
     trained, weights = finetune("first", "--cache")
     assert trained and finetune("second", "--cache") == (0, weights)
-    assert finetune("third")[0]
     assert finetune("second", "--cache", "--config", "finetune={lora_rank: 4}")[1] != weights
     assert (tmp_path / "first" / LORA / "adapter_model.safetensors").read_bytes() == weights
 
