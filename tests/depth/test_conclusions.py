@@ -13,7 +13,7 @@ from hopdepth.depth import assess, compare, story_depths
 from hopdepth.depth.conclusions import conclude
 from hopdepth.errors import HopdepthError
 from hopdepth.models import load_model
-from hopdepth.stories import generate_stories
+from hopdepth.stories import Story, generate_stories
 from hopdepth.tasks.shortcuts import chance
 
 DILUTED = diluted_stories(500)
@@ -70,10 +70,21 @@ def test_random_weights_do_not_solve_the_task(tiny_gpt2):
     assert found.conclusion == "task not solved" and found.slopes.slope.isna().all()
 
 
-def test_a_blind_choice_among_the_colours_in_the_prompt_does_not_solve_it():
-    stories = [replace(s, prompt=f"{s.prompt[:-2]}{'red green blue ' * 20}is") for s in DILUTED[:60]]
-    assert assess(one_step(), stories).measured.chance >= 1 / 3
+def test_chance_is_no_less_than_a_blind_choice():
     assert chance(generate_stories([2, 3], 40, seed=0, style="pointer")) == pytest.approx(1 / 3)
+    assert chance([Story(str(n), "It is", f"a{n}", 1, (f"a{n}", f"b{n}")) for n in range(20)]) == 0.5
+
+
+def test_within_twins_a_depth_that_goes_with_the_text_makes_no_slope(links):
+    """Hard twins are deep twins, but no story is deeper than its own twin."""
+    stories = links.measured.stories
+    twin = np.arange(len(stories)) // 2
+    level = 1 + twin % 4
+    measured = changed(links, twin=twin, cluster=twin, answer=twin % 3, difficulty=level + np.arange(len(twin)) % 2)
+    measured = replace(measured, depths=measured.depths.assign(depth=np.tile(level, 3), solved=True))
+    assert conclude(measured, seed=0).conclusion == "no effect"
+    apart = replace(measured, stories=measured.stories.drop(columns="twin"))
+    assert conclude(apart, seed=0).conclusion == "computes deeper"
 
 
 def test_difficulty_that_goes_with_the_answer_is_confounded():

@@ -1,7 +1,9 @@
 """From a model and its stories to depths, and to a conclusion. Only calling these imports torch."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -44,6 +46,10 @@ def _tables(model: Any, stories: list[Story], measures: list[str], seed: int, re
     from hopdepth.analyses.passes.cached import layer_tables
 
     candidates_for(stories)
+    if odd := next(
+        (story for story in stories if not (isinstance(story.hops, Real) and math.isfinite(story.hops))), None
+    ):
+        raise HopdepthError(f"The hops of story {odd.id} must be a number, not {odd.hops!r}.")
     ((name, count),) = Counter(story.id for story in stories).most_common(1)
     if count > 1:
         raise HopdepthError(f"{count} stories have the id {name!r}. Give each its own.")

@@ -74,6 +74,7 @@ def measured(
         .mean()
         .rename(lambda name: name.removeprefix("guess_").replace("_", " "))
     )
+    shortcuts["always one answer"] = table.answer.value_counts(normalize=True).max()
     return Measured(name, task, table, others, depths_of(tables, list(MEASURES)), layers, chance(stories), shortcuts)
 
 

@@ -13,6 +13,7 @@ from hopdepth.plots.intervals import mean_interval
 from hopdepth.tables import read_table
 from hopdepth.tasks.records import Pair, Story, load_pairs, load_stories
 from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.shortcuts import majority_guess
 from hopdepth.tasks.task import Fits, Task
 
 _ABOVE_GUESSING = 0.05
@@ -96,5 +97,5 @@ def _skill(answers: pd.DataFrame, stories: list[Story]) -> tuple[float, float, b
     if not stories:
         return float("nan"), float("nan"), False
     accuracy = mean_interval(answers.assign(whole=0), ["whole"], "crossed").iloc[0]
-    majority = float(pd.Series(story.answer for story in stories).value_counts(normalize=True).max())
+    majority = majority_guess(stories)
     return float(accuracy["mean"]), majority, bool(accuracy.low > majority + _ABOVE_GUESSING)

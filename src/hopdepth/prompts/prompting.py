@@ -7,7 +7,7 @@ from typing import Any
 
 _UNSPACED_SCRIPTS = ("CJK", "IDEOGRAPHIC", "FULLWIDTH", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 # A line break, a bracket, a quote or currency sign that opens, an `=` with no space before it, or a chat marker.
-_LEADS_STRAIGHT_ON = re.compile(r"""(\s|[(\[{<\u201c\u201e\u00ab]|(^|[\s(\[{=:,])["'`$£€]|\S=|\|>)\Z""")
+_LEADS_STRAIGHT_ON = re.compile(r"""(\s|[(\[{\u201c\u201e\u00ab]|(^|[\s(\[{=:,])["'`$£€]|\S=|\|>)\Z""")
 
 
 @dataclass(frozen=True)

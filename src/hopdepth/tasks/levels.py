@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-_MOST_WHOLE, _MOST_FRACTIONS, _BINS = 30, 8, 5
+_MOST_FRACTIONS, _BINS = 8, 5
 
 
 def levels_of(difficulties: Sequence[float]) -> list[float]:
-    """The values that occur, or if they are many, the median of each fifth."""
+    """The values that occur, or if they are many and not whole numbers, the median of each fifth."""
     values = sorted(set(difficulties))
-    if len(values) <= (_MOST_WHOLE if all(float(value).is_integer() for value in values) else _MOST_FRACTIONS):
+    if len(values) <= _MOST_FRACTIONS or all(float(value).is_integer() for value in values):
         return values
     return sorted({part[len(part) // 2].item() for part in np.array_split(np.sort(difficulties), _BINS)})
 

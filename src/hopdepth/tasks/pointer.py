@@ -153,6 +153,9 @@ class Length(Pointer):
                 stories.append(Story(name, prompt, text.chain[0], _ARM_HOPS, COLOURS, {"lines": len(text.lines)}))
         return stories
 
+    def recognises(self, story: Story) -> bool:
+        return super().recognises(story) and "lines" in story.details
+
     def about(self, story: Story) -> dict[str, Any]:
         return super().about(story) | {"lines": story.details["lines"]}
 

@@ -46,6 +46,7 @@ def probe(states: Tensor, stories: Sequence[Story], clusters: Sequence[str], *, 
         for held in (folds == fold for fold in range(FOLDS)):
             scores = _ridge(features[~held], targets[~held], features[held])
             right[held, layer] = (scores.masked_fill(~allowed[held], -torch.inf).argmax(-1) == truth[held]).double()
+    right[allowed.sum(1) < 2] = torch.nan  # a story whose rivals are no story's answer could not be got wrong
     return right.numpy()
 
 
