@@ -43,10 +43,26 @@ def test_onednn_is_chosen_on_amd_with_avx512_alone(monkeypatch, maker, vectors, 
     assert uses_onednn(torch.ones(1)) == chosen
 
 
+@on_x86
+@torch.no_grad()
+def test_on_other_amd_processors_the_head_alone_takes_onednn_and_gives_the_stock_logits(tiny_folder, monkeypatch):
+    monkeypatch.delenv("HOPDEPTH_ONEDNN", raising=False)
+    monkeypatch.setattr(kernels, "_processor", lambda: "vendor_id : AuthenticAMD")
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    network, tokens = load_model(tiny_folder("gpt2"), device="cpu").network, torch.arange(40).reshape(2, 20)
+    expected, products, product = network(tokens).logits, [], kernels.product
+    monkeypatch.setattr(kernels, "product", lambda *args: products.append(args[1]) or product(*args))
+    with fast_kernels(network):
+        torch.testing.assert_close(network(tokens).logits, expected, atol=1e-4, rtol=1e-4)
+    assert len(products) == 1 and products[0] is network.lm_head.weight
+
+
 @torch.no_grad()
 def test_gelu_is_pytorchs_over_several_pieces_and_at_the_extremes():
     inputs = torch.cat([torch.linspace(-30, 30, 600_000), torch.tensor([-1e30, 0, 1e30])]).reshape(3, -1).T
-    torch.testing.assert_close(tanh_gelu(inputs), torch.nn.functional.gelu(inputs, approximate="tanh"))
+    found = tanh_gelu(inputs)
+    torch.testing.assert_close(found, torch.nn.functional.gelu(inputs, approximate="tanh"))
+    assert torch.equal(tanh_gelu(inputs.contiguous(), in_place=True), found)
 
 
 def test_dropout_drops_its_share_keeps_the_mean_and_follows_pytorchs_seed():

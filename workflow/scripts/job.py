@@ -28,7 +28,7 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from hopdepth.errors import HopdepthError
-from hopdepth.runtime import gpus, ledger
+from hopdepth.runtime import gpus, ledger, machine
 from hopdepth.runtime.files import digest, file_digest, is_full_disk, read_json, remove_leftovers
 from hopdepth.settings.keys import Config
 
@@ -98,6 +98,7 @@ def _identity(path: Path) -> str:
 def running() -> Iterator[Job]:
     gc.freeze()
     gc.enable()
+    machine.reuse_freed_memory()
     snakemake = vars(sys.modules["__main__"])["snakemake"]
     label = " ".join([snakemake.rule, *snakemake.wildcards]).replace("family-clutrr-", "")
     for handler in (logging.StreamHandler(), logging.FileHandler(snakemake.log[0], encoding="utf-8")):

@@ -29,7 +29,6 @@ class PackedAttention:
     def __init__(self, pack: Pack, like: Tensor, *, final_only: bool = False) -> None:
         self.final_only, self.runs = final_only, len(pack.rows)
         first = pack.length - 1 if final_only else pack.first
-        size_class = np.ceil(np.log2(pack.length - first))
         # Runs behind one long prefix, such as worked examples, gather its keys once for each bundle of them.
         shared = (
             0
@@ -37,6 +36,8 @@ class PackedAttention:
             else int(np.cumprod((pack.rows == pack.rows[0]).all(0)[: pack.length.min() - 1]).sum())
         )
         behind = (first >= shared) & (shared >= LONG_PREFIX)
+        # Behind it, each query that is only padding costs more.
+        size_class = np.ceil(np.log2(pack.length - first) * np.where(behind, 3, 1))
         self.groups = [
             _group(pack, runs, first, like, final_only, shared * bundled)
             for size in np.unique(size_class)

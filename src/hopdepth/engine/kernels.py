@@ -18,6 +18,7 @@ from hopdepth.engine.model import FEEDS_ACTIVATION
 from hopdepth.engine.pointwise import dropout, tanh_gelu
 
 _GELU_FORMS = {NewGELUActivation: "tanh", GELUActivation: "none"}
+_FEW_ROWS = 256
 Forwards = dict[nn.Module, Callable[..., Any]]
 
 
@@ -55,23 +56,48 @@ def fast_kernels(network: nn.Module) -> Iterator[None]:
             forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=False)
         elif onednn and type(module) is Conv1D:
             forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=True)
-    if onednn and not torch.is_grad_enabled():
-        forwards |= _fused_activations(network)
+    if not torch.is_grad_enabled():
+        forwards |= _fused_activations(network, onednn) | ({} if onednn else _head(network))
+    elif on_cpu:
+        forwards |= _tied_embedding(network)
     with replaced_forwards(forwards):
         yield
 
 
-def _fused_activations(network: nn.Module) -> Forwards:
-    """oneDNN applies GELU while a product's result is still in the cache."""
+def _fused_activations(network: nn.Module, onednn: bool) -> Forwards:
+    """oneDNN applies GELU while a product's result is still in the cache. Otherwise GELU overwrites that result."""
     forwards: Forwards = {}
     for module in network.modules():
         if names := FEEDS_ACTIVATION.get(type(module).__name__):
             linear, activation = (getattr(module, name) for name in names)
-            if type(linear) in (nn.Linear, Conv1D) and (form := _GELU_FORMS.get(type(activation))):
+            if onednn and type(linear) in (nn.Linear, Conv1D) and (form := _GELU_FORMS.get(type(activation))):
                 weight = linear.weight.T if type(linear) is Conv1D else linear.weight
                 forwards[linear] = partial(product, weight=weight, bias=linear.bias, gelu=form)
                 forwards[activation] = lambda activated: activated
+            elif type(activation) is NewGELUActivation:
+                forwards[activation] = partial(tanh_gelu, in_place=True)
     return forwards
+
+
+def _head(network: Any) -> Forwards:
+    """On AMD's processors, MKL is slow to read a wide head for a few rows."""
+
+    def forward(inputs: Tensor) -> Tensor:
+        few = inputs.shape[:-1].numel() <= _FEW_ROWS
+        return (product if few else nn.functional.linear)(inputs, head.weight, head.bias)
+
+    head = network.get_output_embeddings()
+    return {head: forward} if type(head) is nn.Linear and _onednn_for(head.weight, usually=_on_amd()) else {}
+
+
+def _tied_embedding(network: Any) -> Forwards:
+    """Its few rows of gradient are added to the head's, in place of a second table that is nearly all zeros."""
+
+    def forward(tokens: Tensor) -> Tensor:
+        return nn.functional.embedding(tokens, table.weight, table.padding_idx, sparse=True)
+
+    table, head = network.get_input_embeddings(), network.get_output_embeddings()
+    return {table: forward} if type(table) is nn.Embedding and table.weight is head.weight else {}
 
 
 def uses_onednn(weight: Tensor) -> bool:
@@ -79,17 +105,21 @@ def uses_onednn(weight: Tensor) -> bool:
 
     The choice goes by processor and not by a timing, so that one machine always rounds the same way.
     """
+    return _onednn_for(weight, usually=_on_amd() and torch.backends.cpu.get_cpu_capability() == "AVX512")
+
+
+def _onednn_for(weight: Tensor, *, usually: bool) -> bool:
     return (
         weight.device.type == "cpu"
         and weight.dtype == torch.float32
         and platform.machine().lower() in ("x86_64", "amd64")
         and torch.backends.mkldnn.is_available()
-        and os.environ.get("HOPDEPTH_ONEDNN", "1" if _on_amd_with_avx512() else "0") != "0"
+        and os.environ.get("HOPDEPTH_ONEDNN", "1" if usually else "0") != "0"
     )
 
 
-def _on_amd_with_avx512() -> bool:
-    return "AuthenticAMD" in _processor() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+def _on_amd() -> bool:
+    return "AuthenticAMD" in _processor()
 
 
 @cache

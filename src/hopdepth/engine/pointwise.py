@@ -10,13 +10,14 @@ _GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
 _CACHED_VALUES = 2**18
 
 
-def tanh_gelu(inputs: Tensor) -> Tensor:
+def tanh_gelu(inputs: Tensor, *, in_place: bool = False) -> Tensor:
     """The same function, since (1 + tanh u) / 2 is sigmoid 2u, in pieces that stay in the cache."""
     if torch.is_grad_enabled() or inputs.device.type != "cpu" or inputs.dtype != torch.float32:
         return nn.functional.gelu(inputs, approximate="tanh")
-    outputs, slope = inputs.new_empty(inputs.shape), torch.tensor(_GELU_SLOPE)
-    for x, out in zip(inputs.reshape(-1).split(_CACHED_VALUES), outputs.view(-1).split(_CACHED_VALUES), strict=True):
-        torch.addcmul(slope, x, x, value=0.044715 * _GELU_SLOPE, out=out).mul_(x).sigmoid_().mul_(x)
+    outputs = inputs.contiguous() if in_place else inputs.clone(memory_format=torch.contiguous_format)
+    slope, gate = torch.tensor(_GELU_SLOPE), inputs.new_empty(min(inputs.numel(), _CACHED_VALUES))
+    for x in outputs.view(-1).split(_CACHED_VALUES):
+        x.mul_(torch.addcmul(slope, x, x, value=0.044715 * _GELU_SLOPE, out=gate[: len(x)]).mul_(x).sigmoid_())
     return outputs
 
 

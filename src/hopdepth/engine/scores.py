@@ -4,7 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hopdepth.engine.model import Model
 from hopdepth.prompts.answers import STOP, Scoring
+
+_FEW_CHOICES = 32
 
 
 class Scores:
@@ -32,10 +35,17 @@ class Scores:
 
     def top_candidate(self, logits: Tensor) -> Tensor:
         """Whether the answer's branch is on top wherever candidates part. Any other token stands for stopping."""
-        right = self.choices.gather(1, self.among_choices(logits).argmax(-1, keepdim=True))[:, 0] == self.token
+        right = self._chosen(self.among_choices(logits))
         if self.may_stop.any():
             right = torch.where(self.may_stop, self._greedy(logits.argmax(-1)), right)
         return self._every(right)
+
+    def top_candidate_for(self, model: Model, states: Tensor) -> Tensor:
+        """The same from last states, with only the candidates' rows of the head if those will do."""
+        if self.may_stop.any() or self.choices.shape[1] > _FEW_CHOICES:
+            return self.top_candidate(model.require_finite(model.logits(states)))
+        logits = model.require_finite(model.token_logits(states, self.choices))
+        return self._every(self._chosen(logits.masked_fill(self.padding, -torch.inf)))
 
     def log_probability(self, log_p: Tensor) -> Tensor:
         return self._summed(self._of_steps(log_p))
@@ -44,6 +54,9 @@ class Scores:
         """The answer's probability if the model could write nothing but a candidate."""
         allowed = self.among_choices(log_p).logsumexp(-1).masked_fill_(self.may_stop, 0)
         return self._summed(self._of_steps(log_p) - allowed).exp()
+
+    def _chosen(self, logits_of_choices: Tensor) -> Tensor:
+        return self.choices.gather(1, logits_of_choices.argmax(-1, keepdim=True))[:, 0] == self.token
 
     def _of_steps(self, log_p: Tensor) -> Tensor:
         found = log_p.gather(1, self.token.clamp(min=0)[:, None])[:, 0]

@@ -1,10 +1,14 @@
 """What this machine has, found without importing torch."""
 
+import ctypes
+import platform
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # of malloc.h
 
 
 def memory_mb() -> int:
@@ -13,6 +17,13 @@ def memory_mb() -> int:
         with suppress(OSError, ValueError):
             limits.append(int(Path(container_limit).read_text()))
     return min(limits) // 10**6
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and faulting it in again takes a tenth of a training step."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def cores() -> int:

@@ -69,8 +69,7 @@ def top_candidates(model: Model, stories: Sequence[Story]) -> Tensor:
     """Whether each story's answer is the model's top candidate."""
 
     def work(some: Scoring, _: object) -> Tensor:
-        logits = model.require_finite(model.logits(final_states(model, pack_prompts(some.rows))))
-        return Scores(some, model.device).top_candidate(logits)
+        return Scores(some, model.device).top_candidate_for(model, final_states(model, pack_prompts(some.rows)))
 
     with fast_kernels(model.network):
         return by_stories(model, encode_stories(model, stories), work)

@@ -38,7 +38,7 @@ def cutoff(model: Model, scoring: Scoring, states: Tensor, means: Handed, exampl
         rows, scores = some.rows, Scores(some, model.device)
         cached = states[start : start + len(rows)].to(model.device)
         last = [*(above(model, rows, cached[:, cut], cut, means) for cut in range(model.layers)), cached[:, -1]]
-        return torch.stack([scores.top_candidate(model.require_finite(model.logits(one))) for one in last], 1).cpu()
+        return torch.stack([scores.top_candidate_for(model, one) for one in last], 1).cpu()
 
     return torch.cat(in_chunks(model, counts * (1 + model.readout_rows), work)).numpy()
 
