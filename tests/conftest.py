@@ -16,6 +16,7 @@ from hopdepth.models import load_model
 transformers.logging.disable_progress_bar()
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # or the threads of a command spin on the other worker's core
 
 
 @pytest.fixture(scope="session")

@@ -80,7 +80,8 @@ def test_within_twins_a_depth_that_goes_with_the_text_makes_no_slope(links):
     stories = links.measured.stories
     twin = np.arange(len(stories)) // 2
     level = 1 + twin % 4
-    measured = changed(links, twin=twin, cluster=twin, answer=twin % 3, difficulty=level + np.arange(len(twin)) % 2)
+    names, answers, difficulty = twin.astype(str), (twin % 3).astype(str), level + np.arange(len(twin)) % 2
+    measured = changed(links, twin=names, cluster=names, answer=answers, difficulty=difficulty)
     measured = replace(measured, depths=measured.depths.assign(depth=np.tile(level, 3), solved=True))
     assert conclude(measured, seed=0).conclusion == "no effect"
     apart = replace(measured, stories=measured.stories.drop(columns="twin"))

@@ -119,15 +119,15 @@ def _thread_flops() -> float:
     """One thread's speed, measured on a product of the shape that a block does."""
     import torch
 
-    from hopdepth.engine.kernels import fast_kernels
+    from hopdepth.engine.kernels import product, uses_onednn
 
     torch.set_num_threads(1)
-    layer, inputs, times = torch.nn.Linear(768, 3072), torch.randn(512, 768), []
-    with torch.no_grad(), fast_kernels(layer):
-        for _ in range(15):
-            started = time.perf_counter()
-            layer(inputs)
-            times.append(time.perf_counter() - started)
+    weight, inputs, times = torch.randn(3072, 768), torch.randn(512, 768), []
+    multiply = product if uses_onednn(weight) else torch.nn.functional.linear
+    for _ in range(15):
+        started = time.perf_counter()
+        multiply(inputs, weight)
+        times.append(time.perf_counter() - started)
     return 2 * 512 * 768 * 3072 / sorted(times)[len(times) // 2]
 
 
