@@ -81,6 +81,11 @@ def test_what_is_written_is_loaded_back_exactly(tmp_path_factory, prompt, answer
     assert read_stories(path) == stories
 
 
+def test_a_spreadsheets_exponents_are_numbers(tmp_path):
+    (path := tmp_path / "t.csv").write_text("prompt,answer,hops\nA,red,2E+00\nB,blue,2.5e-01\n")
+    assert [story.hops for story in read_stories(path)] == [2, 0.25]
+
+
 def test_the_encoding_and_header_row_are_named(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     read(tmp_path, delimited([["Title"], HEADER, *ROWS], ";").encode("windows-1252"))
@@ -97,6 +102,7 @@ def test_the_encoding_and_header_row_are_named(tmp_path, caplog):
         ("prompt,answer,hops\nA,red,tall\n", "line 2: the difficulties are labels.*`levels`"),
         ("prompt,answer,hops,candidates\nA,a,1,a|b\nB,c,1,c|d\nC,a,1,\n", "line 4: `candidates` is empty"),
         ("prompt;answer;hops\nA;red;1.000\n", "line 2: `hops` must be a number"),
+        ("prompt,answer,hops\nA,red,1\nB,red.,1\n", "line 3: the answer 'red.' is 'red' elsewhere"),
         ("prompt,answer,hops\nA,red,1\nB,Red,1\n", "line 3: the answer 'Red' is 'red' elsewhere"),
         ("prompt,answer,hops,difficulty\nA,red,1,2\n", "`hops` is given twice"),
         ("id,prompt,answer,hops\n1,A,red,1\n1,B,blue,1\n", "line 3: the id '1' is used twice"),

@@ -63,7 +63,7 @@ class Row:
     def number(self, column: str) -> float:
         text = self.text(column)
         # "1.000" and "1,250" are over a thousand in some places.
-        if re.fullmatch(r"\+?[0-9]{0,9}([.,][0-9]+)?(e-?[0-9])?", text) and not re.fullmatch(
+        if re.fullmatch(r"\+?[0-9]{0,9}([.,][0-9]+)?([eE][+-]?0?[0-9])?", text) and not re.fullmatch(
             r"[1-9][0-9]*(\.000|,[0-9]{3})", text
         ):
             with suppress(ValueError):

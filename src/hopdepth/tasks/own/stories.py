@@ -173,7 +173,7 @@ def _implied_candidates(rows: list[Row], stories: list[Story], path: PathLike) -
         return ()  # a misspelt relation, or another task? An analysis will ask.
     spellings: dict[str, str] = {}
     for row, story in zip(rows, stories, strict=True):
-        if (first := spellings.setdefault(story.answer.casefold(), story.answer)) != story.answer:
+        if (first := spellings.setdefault(story.answer.casefold().removesuffix("."), story.answer)) != story.answer:
             raise row.error(
                 f"the answer {story.answer!r} is {first!r} elsewhere. Use one spelling, or give candidates."
             )
