@@ -146,8 +146,11 @@ def test_published_observations_are_kept_and_fitted_again(smoke, whole, tmp_path
     checks = pd.read_csv(target / "observation_checks.csv")
     checks.loc[checks.statistic.str.contains("slope of"), ["low", "high"]] = 99
     checks.to_csv(target / "observation_checks.csv", index=False)
+    (weights := target / "conclusions/weights").mkdir(parents=True)
+    (target / "conclusions.csv").write_text("kept")
     publish(copy_without(smoke, tmp_path / "run", "perplexity/*"), target, "--add")
     assert_same_tables(target, whole)
+    assert weights.is_dir() and (target / "conclusions.csv").read_text() == "kept"
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ class Case:
 
 
 def conclusion_tables(cases: Sequence[Case], seed: int) -> dict[str, pd.DataFrame]:
-    found = {(case.who, case.task): one for case in cases if (one := _assessed(case, seed))}
+    found = {(case.who, case.task): one for case in cases if (one := assessed(case, seed))}
     found = {
         (who, task): _controlled(one, found.get((who, tasks()[task].control))) for (who, task), one in found.items()
     }
@@ -69,7 +69,7 @@ def conclusion_tables(cases: Sequence[Case], seed: int) -> dict[str, pd.DataFram
     }
 
 
-def _assessed(case: Case, seed: int) -> Assessment | None:
+def assessed(case: Case, seed: int) -> Assessment | None:
     task, tables = tasks()[case.task], {name: read_table(path) for name, path in case.tables.items()}
     stories = list(filter(task.keeps, load_stories(case.stories)))
     return conclude(measured(str(case.who), task, stories, tables), seed=seed) if stories else None

@@ -1,0 +1,59 @@
+"""Publishing conclusions, and checking them from the weights."""
+
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from growth import compare_fits
+from lookups import rewired
+from pandas.testing import assert_frame_equal
+from running import ROOT, run
+
+from hopdepth.stories import Story
+
+FULL = "gpt2@stand-in+full+family-clutrr-anonymous-train2to3+seed0+epoch1"
+
+
+def script(name, folder, *arguments, **options):
+    return run(folder, sys.executable, ROOT / f"reproduction/{name}.py", *arguments, **options).stdout
+
+
+@pytest.mark.parametrize(
+    ("growth", "better", "term"),
+    [(np.log2, "log hops", "doubling"), (lambda hops: hops, "hops", "hops"), (np.zeros_like, "neither clearly", "")],
+)
+def test_a_planted_growth_is_found_whatever_each_twins_own_depth(growth, better, term):
+    rng, twin = np.random.default_rng(0), np.arange(600) // 2
+    hops = rng.integers(2, 9, 600)
+    depth = growth(hops) + 3 * rng.normal(size=300)[twin] + 0.3 * rng.normal(size=600)
+    names = twin.astype(str)
+    found = compare_fits(pd.DataFrame({"difficulty": hops, "depth": depth, "twin": names, "cluster": names}), seed=0)
+    assert found["fits_better"] == better
+    assert found[f"{term or 'hops'}_slope"] == pytest.approx(1 if term else 0, abs=0.1)
+
+
+def test_a_rewired_line_leads_to_another_colour_in_as_many_hops():
+    text = "a = red. x = blue. b = a. y = x. c = b. So c ="
+    story = Story("s", text, "red", 3, ("red", "blue", "pink"))
+    assert rewired(story, 1) == (text.replace("red", "pink"), "pink")
+    assert rewired(story, 2) == (text.replace("b = a", "b = x"), "blue")
+    assert rewired(story, 3) == (text.replace("c = b", "c = y"), "blue")
+    assert rewired(Story("s", "a = red. b = a. x = blue. So b =", "red", 2, story.candidates), 2) is None
+
+
+@pytest.mark.slow
+def test_conclusions_published_a_finetune_at_a_time_are_the_workflows_and_can_be_checked(smoke, tmp_path):
+    target, config = tmp_path / "published", ROOT / "config/smoke.yaml"
+    for missing, options in (("full", []), ("lora", ["--keep", FULL])):
+        folder = shutil.copytree(smoke, tmp_path / missing, symlinks=True)
+        next(folder.glob(f"results/lens/*+{missing}+*/*-test.parquet")).unlink()
+        assert "on 1 finetune" in script("conclude", folder, folder, config, "--to", target, *options)
+    made = pd.read_csv(smoke / "results/tables/conclusions.csv").query("regime != 'pretrained'")
+    assert_frame_equal(pd.read_csv(target / "conclusions.csv"), made.reset_index(drop=True), check_dtype=False)
+
+    (weights,) = target.glob("conclusions/weights/*")
+    assert "This is what is published" in script("check", tmp_path, weights)
+    made.assign(conclusion="computes deeper").to_csv(target / "conclusions.csv")
+    assert "This is not what is published" in script("check", tmp_path, weights, check=False)
