@@ -95,6 +95,15 @@ def _identity(path: Path) -> str:
 
 
 @contextmanager
+def importing() -> Iterator[None]:
+    """For what a job imports late."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+
+
+@contextmanager
 def running() -> Iterator[Job]:
     gc.freeze()
     gc.enable()

@@ -2,7 +2,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from job import Job, log, running
+from job import Job, importing, log, running
 
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
@@ -16,13 +16,12 @@ _WORSE_THAN_GUESSING = 14  # the loss of an even guess among a million tokens
 
 def train(job: Job, wanted: Finetune, kept: Path) -> None:
     on_gpu = job.claim_gpus()
-    # These take seconds to import, and most runs find their finetune trained.
-    from hopdepth.finetuning.train import finetune, save
-    from hopdepth.study.variants import load_variant
+    with importing():  # these take seconds, and most runs find their finetune trained
+        from hopdepth.finetuning.train import finetune, save
+        from hopdepth.study.variants import load_variant
 
-    model = load_variant(job.wildcards.variant, job.config.compute, on_gpu=on_gpu, untrained=True).prompted(
-        **wanted.prompting
-    )
+    model = load_variant(job.wildcards.variant, job.config.compute, on_gpu=on_gpu, untrained=True)
+    model = model.prompted(**wanted.prompting)
     base, revision = as_base(wanted.manifest)
     partial = Path("results/partial/finetune", job.wildcards.variant, wanted.name)
     earlier = {epoch: partial / epoch_folder(epoch) for epoch in wanted.keep_epochs}

@@ -1,7 +1,6 @@
 """Digests of code: they change when a result could, and not with its layout or the version of Python."""
 
 import ast
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -70,7 +69,8 @@ def _plain(node: object) -> object:
     return list(map(_plain, node)) if isinstance(node, list) else node
 
 
-def _files_of(module: str) -> Iterator[Path]:
+@cache
+def _files_of(module: str) -> list[Path]:
     """Our files that importing `module` runs, its packages' included."""
     top, *parts = module.split(".")
     if top != "hopdepth":
@@ -79,4 +79,4 @@ def _files_of(module: str) -> Iterator[Path]:
         stems = [PACKAGE.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
         candidates = [stem / "__init__.py" for stem in stems] + [stem.with_suffix(".py") for stem in stems[1:]]
     # By listing, since some file systems would find `model.py` when asked for the class `Model`.
-    return (path for path in candidates if path.is_file() and path in set(path.parent.iterdir()))
+    return [path for path in candidates if path.is_file() and path.name in (one.name for one in path.parent.iterdir())]
