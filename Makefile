@@ -5,9 +5,10 @@ OTHER_PYTHON ?= python3.12
 OLDEST_VENV ?= .venv-oldest
 LENS_VENV := .venv-transformer-lens
 WORKERS ?= --numprocesses 2 --dist worksteal
+WEIGHTS ?= gpt2-lora-pointer-seed1
 READY := $(VENV)/.ready
 
-.PHONY: figures reference test test-slow test-system test-oldest test-all lint format bench
+.PHONY: figures reference check test test-slow test-system test-oldest test-all lint format bench
 
 figures: $(READY)
 	$(BIN)/hopdepth run figures
@@ -15,6 +16,9 @@ figures: $(READY)
 reference: $(READY)
 	$(BIN)/hopdepth run --preset reference $(addprefix --configfile ,$(REFERENCE))
 	$(BIN)/python reproduction/publish.py $(addprefix --configfile ,$(REFERENCE))
+
+check: $(READY)
+	$(BIN)/python reproduction/check.py results/reference/conclusions/weights/$(WEIGHTS)
 
 test: $(READY)
 	$(BIN)/pytest $(WORKERS) $(ARGS)

@@ -110,6 +110,7 @@ def by_difficulty(cases: list[Case], seed: int) -> dict[str, pd.DataFrame]:
 def draw(means: pd.DataFrame, path: Path) -> None:
     """Each finetune on its own task. The controls are left to the table."""
     shown = means[means.task.isin(["pointer", "paper"])]
+    shown = shown.assign(regime=shown.regime.str.removesuffix(" on pointer"))
     with theme():
         save(conclusions.draw(shown, Spec("depths", "Depth by three measures")), [path], dpi=130)
 

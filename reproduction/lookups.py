@@ -22,6 +22,10 @@ HOPS, STORIES, SEED = 5, 100, 1
 _CLEAR = 1.0  # in logits: a smaller lead would make recovery a ratio of noise
 
 
+def lines_of(story: Story) -> dict[str, str]:
+    return dict(re.findall(r"(\w+) = (\w+)\.", story.prompt))
+
+
 def chain_of(lines: dict[str, str], name: str) -> list[str]:
     """From its colour to the name."""
     return [*chain_of(lines, lines[name]), name] if name in lines else [name]
@@ -32,7 +36,7 @@ def rewired(story: Story, link: int) -> tuple[str, str] | None:
 
     The hops stay the same. The first line gets a colour that the text lacks.
     """
-    lines = dict(re.findall(r"(\w+) = (\w+)\.", story.prompt))
+    lines = lines_of(story)
     chain = chain_of(lines, story.prompt.split()[-2])
     name, earlier = chain[link], list(lines)[: list(lines).index(chain[link])]
     others = earlier if link > 1 else [colour for colour in story.candidates if colour not in lines.values()]

@@ -6,13 +6,16 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from afterwards import distance, other_fits
 from growth import compare_fits
 from lookups import rewired
 from pandas.testing import assert_frame_equal
 from running import ROOT, run
 
+from hopdepth.depth.sentences import interval
 from hopdepth.stories import Story
 
+PUBLISHED = ROOT / "results/reference"
 FULL = "gpt2@stand-in+full+family-clutrr-anonymous-train2to3+seed0+epoch1"
 
 
@@ -41,6 +44,29 @@ def test_a_rewired_line_leads_to_another_colour_in_as_many_hops():
     assert rewired(story, 2) == (text.replace("b = a", "b = x"), "blue")
     assert rewired(story, 3) == (text.replace("c = b", "c = y"), "blue")
     assert rewired(Story("s", "a = red. b = a. x = blue. So b =", "red", 2, story.candidates), 2) is None
+
+
+def test_the_distance_counts_the_lines_that_the_asked_one_points_back():
+    assert distance(Story("s", "a = red. x = blue. y = x. b = a. So b =", "red", 2)) == 3
+
+
+def test_the_manual_quotes_the_published_conclusions_and_they_follow_from_the_published_depths():
+    page = (ROOT / "docs/experiment.md").read_text(encoding="utf-8")
+    fits = other_fits().set_index(["model", "seed", "fit"])
+    rows = pd.read_csv(PUBLISHED / "conclusions.csv").query("task == 'pointer'").to_dict("records")
+    assert len(rows) == 6
+    for row in rows:
+        name, own = f"| {row['model']}, {row['seed']}", fits.loc[row["model"], row["seed"]]
+        assert own.slope["as planned"] == pytest.approx(row["cutoff_slope"], abs=1e-6)
+        slopes = [interval(*(row[f"{measure}_{part}"] for part in own)) for measure in ("cutoff", "probe", "answer")]
+        assert " | ".join([name, f"{row['candidate_accuracy']:.0%}", *slopes, row["conclusion"]]) in page
+        assert " | ".join([name, *(interval(*fit) for fit in own.drop("as planned").to_numpy())]) in page
+
+
+@pytest.mark.slow
+def test_the_small_models_published_weights_give_its_published_conclusion(tmp_path):
+    weights = PUBLISHED / "conclusions/weights/scratch-6x64-full-pointer-seed1"
+    assert "This is what is published" in script("check", tmp_path, weights)
 
 
 @pytest.mark.slow
