@@ -5,6 +5,8 @@
 - {model: gpt2, regime: lora, max_hops: 10, answer: 1.2, text: 24.9}
 - {model: gpt2, regime: full, max_hops: 5, answer: 2.4, text: collapsed}
 - {model: gpt2, regime: full, max_hops: 10, answer: 1.1, text: collapsed}
+- {model: gpt2-medium, regime: pretrained, answer: 25.5, text: 18.0}
+- {model: gpt2-large, regime: pretrained, answer: 20.4, text: 15.6}
 - {model: pythia-160m-deduped, regime: pretrained, answer: 32.1, text: 23.5}
 - model: pythia-160m-deduped
   regime: lora

@@ -55,10 +55,14 @@ def main() -> None:
     require_current(sorted(at_hand), files)
 
     merged = Merged(study, outputs, at_hand, target if args.add and target.exists() else None)
-    this_run = provenance(results)
-    runs = [*(earlier_runs(target, study, this_run) if merged.published else []), this_run]
+    this_run, settings = provenance(results), study.report_settings()
+    if merged.published:
+        settings = joint_settings(target / "config.yaml", settings)
+    if study.config.patching.pairs < settings["patching"]["pairs"]:
+        this_run["fewer_pairs"] = study.config.patching.pairs
+    runs = [*(earlier_runs(target, this_run) if merged.published else []), this_run]
     with atomic(target) as scratch:
-        write_all(merged, runs, scratch)
+        write_all(merged, runs, settings, scratch)
         for path in target.glob(f"{CONCLUSIONS}*"):
             (shutil.copytree if path.is_dir() else shutil.copy)(path, scratch / path.name)
     print(f"Wrote {target}")
@@ -99,13 +103,22 @@ def provenance(results: list[str]) -> Run:
     }
 
 
-def earlier_runs(target: Path, study: Study, this_run: Run) -> list[Run]:
-    """Those whose results this run does not all replace."""
+def joint_settings(file: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Those of the whole study. A part may bring further models, and may stop short of its number of pairs."""
     # Keys that were added since have their defaults.
-    config = Config.model_validate(read_yaml(target / "config.yaml")).model_dump()
-    ours = Config.model_validate(study.report_settings()).model_dump()
-    if unlike := [key for key in ours if ours[key] != config.get(key)]:
-        sys.exit(f"Nothing was added: {target / 'config.yaml'} has other settings for {', '.join(unlike)}.")
+    published = Config.model_validate(read_yaml(file)).model_dump()
+    settings["patching"]["pairs"] = max(settings["patching"]["pairs"], published["patching"]["pairs"])
+    ours = Config.model_validate(settings).model_dump()
+    for before, now in ((published, ours), (published["patching"], ours["patching"])):
+        if isinstance(now["models"], list) and all(model in now["models"] for model in before["models"]):
+            before["models"] = now["models"]
+    if unlike := [key for key in ours if ours[key] != published[key]]:
+        sys.exit(f"Nothing was added: {file} has other settings for {', '.join(unlike)}.")
+    return settings
+
+
+def earlier_runs(target: Path, this_run: Run) -> list[Run]:
+    """Those whose results this run does not all replace."""
     runs: list[Run] = read_yaml(target / "provenance.yaml")["runs"]
     for run in runs:
         for model, revision in run["models"].items():
@@ -114,7 +127,7 @@ def earlier_runs(target: Path, study: Study, this_run: Run) -> list[Run]:
     return [run for run in runs if not set(run["results"]) <= set(this_run["results"])]
 
 
-def write_all(merged: Merged, runs: list[Run], folder: Path) -> None:
+def write_all(merged: Merged, runs: list[Run], settings: dict[str, Any], folder: Path) -> None:
     overall, by_hops = merged.perplexities()
     depths, verdicts = merged.depths_and_verdicts()
     observations, checks = merged.observations(verdicts, depths)
@@ -127,8 +140,7 @@ def write_all(merged: Merged, runs: list[Run], folder: Path) -> None:
     for name, spec in merged.outputs.figures.items():
         if name in FIGURES:
             merged.draw(spec, folder / "figures", depths=depths, verdicts=verdicts)
-    config = yaml.safe_dump(merged.study.report_settings(), sort_keys=False, default_flow_style=None)
-    write_text(folder / "config.yaml", config)
+    write_text(folder / "config.yaml", yaml.safe_dump(settings, sort_keys=False, default_flow_style=None))
     write_text(folder / "provenance.yaml", yaml.safe_dump({"runs": runs}, sort_keys=False))
 
 

@@ -7,8 +7,10 @@ from importlib.metadata import version
 
 import pandas as pd
 import pytest
+import yaml
 from comparison import beside_paper
 from pandas.testing import assert_frame_equal
+from publish import joint_settings
 from running import ROOT, run
 
 from hopdepth.depth.sentences import interval
@@ -58,6 +60,19 @@ def test_the_reference_preset_plans_the_papers_cells_and_no_others():
     planned = Outputs(Study(read_yaml(ROOT / "config/reference.yaml"))).table2
     keys = ("model", "regime", "max_hops")
     assert [[getattr(row, key) for key in keys] for row in planned] == [[row.get(key) for key in keys] for row in PAPER]
+
+
+def test_a_part_may_bring_models_and_stop_short_of_the_pairs_but_drop_no_model(tmp_path):
+    def settings(models, patched, pairs):
+        return Study({"models": models, "patching": {"models": patched, "pairs": pairs}}).report_settings()
+
+    one, two = ["gpt2"], ["gpt2", "gpt2-large"]
+    (file := tmp_path / "config.yaml").write_text(yaml.safe_dump(settings(one, one, 30)))
+    assert joint_settings(file, settings(two, two, 12)) == settings(two, two, 30)
+    with pytest.raises(SystemExit, match="other settings for patching"):
+        joint_settings(file, settings(two, two, 31))
+    with pytest.raises(SystemExit, match="other settings for models, patching"):
+        joint_settings(file, settings(two[1:], two[1:], 30))
 
 
 def publish(folder, target, *options, **checking):
