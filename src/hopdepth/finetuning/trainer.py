@@ -24,6 +24,10 @@ from hopdepth.tasks.records import Story
 
 IGNORED = -100
 _SAMPLE = 32
+# transformers 5.23 renamed the option, and warns of its old name.
+_CHECKPOINTING = (
+    "activation_checkpointing" if hasattr(SFTConfig, "activation_checkpointing") else "gradient_checkpointing"
+)
 
 
 class AnswerTrainer(SFTTrainer):
@@ -133,7 +137,6 @@ def training_config(model: Model, recipe: Recipe, folder: Path) -> SFTConfig:
         max_grad_norm=1.0,
         bf16=False,
         fp16=False,
-        activation_checkpointing=False,
         max_length=None,
         dataset_kwargs={"skip_prepare_dataset": True},
         use_cpu=model.device.type == "cpu",
@@ -143,6 +146,7 @@ def training_config(model: Model, recipe: Recipe, folder: Path) -> SFTConfig:
         logging_nan_inf_filter=False,
         disable_tqdm=True,
         report_to="none",
+        **{_CHECKPOINTING: False},
     )
     if recipe.lessons:  # the hardest come last, and need the full rate too
         steps = recipe.epochs * math.ceil(recipe.contexts / recipe.batch_size)
