@@ -195,5 +195,8 @@ def test_the_manual_quotes_the_published_tables():
     for row in verdicts.query("measure == 'answer' and term == 'hops' and regime != 'pretrained'").itertuples():
         cells = [row.control, f"{row.accuracy:.1%}", interval(row.slope, row.low, row.high), row.verdict]
         assert f"| {row.model}, {row.regime} | {' | '.join(cells)} |" in page
+    by_size = "measure == 'plausibility' and term == 'hops' and regime == 'pretrained' and control == 'paper'"
+    for row in verdicts.query(by_size).itertuples():
+        assert f"| {row.model} | {row.layers} | {interval(row.slope, row.low, row.high)} | {row.trend} |" in page
     stated = re.findall(r"^\| \d \| [^|]+ \| ([^|]+) \| ([^|]+) \|", page, re.MULTILINE)
     assert stated == list(pd.read_csv(published / "observations.csv")[["status", "controlled"]].itertuples(index=False))

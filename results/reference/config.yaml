@@ -1,5 +1,5 @@
 seed: 0
-models: [gpt2, pythia-160m-deduped, pythia-410m-deduped]
+models: [gpt2, gpt2-medium, gpt2-large, pythia-160m-deduped, pythia-410m-deduped]
 stand_ins: false
 task:
   file: null
@@ -38,7 +38,7 @@ finetune:
   lora_alpha: 32
   lora_dropout: 0.05
 patching:
-  models: [gpt2]
+  models: [gpt2, gpt2-large]
   kinds: [siblings]
   hops: [3, 5, 7]
   pairs: 30

@@ -119,3 +119,25 @@ runs:
   - results/residual/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
   - results/residual/pythia-160m-deduped@main+pretrained/family-clutrr-anonymous-test.parquet
   - results/residual/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
+- commit: abff3b4e5fa94773e4111aec3ee7814b8e69cfc5
+  uncommitted_changes: false
+  models:
+    gpt2-large: 32b71b12589c2f8d625668d2335a01cac3249519
+    gpt2-medium: 6dcaa7a952f72f9298047fd5137cd6e4f05f41da
+  packages:
+    hopdepth: 0.1.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    peft: 0.22.0
+    trl: 1.20.0
+    nnsight: 0.8.1
+    numpy: 2.4.6
+    pandas: 3.1.2
+  results:
+  - results/flips/gpt2-large@main+pretrained/family-clutrr-named-siblings.parquet
+  - results/lens/gpt2-large@main+pretrained/family-clutrr-named-test.parquet
+  - results/lens/gpt2-medium@main+pretrained/family-clutrr-named-test.parquet
+  - results/patching/gpt2-large@main+pretrained/family-clutrr-named-siblings.parquet
+  - results/residual/gpt2-large@main+pretrained/family-clutrr-named-test.parquet
+  - results/residual/gpt2-medium@main+pretrained/family-clutrr-named-test.parquet
+  fewer_pairs: 12
