@@ -63,6 +63,17 @@ def test_the_manual_quotes_the_published_conclusions_and_they_follow_from_the_pu
         assert " | ".join([name, *(interval(*fit) for fit in own.drop("as planned").to_numpy())]) in page
 
 
+def test_the_manual_quotes_the_published_conclusions_on_family_stories():
+    page = (ROOT / "docs/experiment.md").read_text(encoding="utf-8")
+    rows = pd.read_csv(PUBLISHED / "conclusions.csv").query("task in ['paper', 'entailed', 'strict']")
+    assert len(rows)
+    for row in rows.to_dict("records"):
+        cells = [f"{row[f'{name}_accuracy']:.0%}" for name in ("candidate", "scrambled", "shortcut")]
+        for measure in ("cutoff", "probe", "answer"):
+            cells.append(interval(*(row[f"{measure}_{part}"] for part in ("slope", "low", "high"))))
+        assert " | ".join([f"{row['regime']}, {row['task']}", *cells, row["conclusion"]]) in page
+
+
 @pytest.mark.slow
 def test_the_small_models_published_weights_give_its_published_conclusion(tmp_path):
     weights = PUBLISHED / "conclusions/weights/scratch-6x64-full-pointer-seed1"
