@@ -148,7 +148,7 @@ def finetuning(task: Task) -> Task:
     """Timed with dropout on. The values are one step's loss and gradient norm with dropout off."""
     from trl import SFTConfig, SFTTrainer
 
-    from hopdepth.finetuning.trainer import AnswerTrainer, answer_dataset, trainable_network
+    from hopdepth.finetuning.trainer import NO_CHECKPOINTING, AnswerTrainer, answer_dataset, trainable_network
 
     def trainer_for(model: Model, count: int, recipe: Recipe) -> Any:
         stories = [
@@ -165,11 +165,11 @@ def finetuning(task: Task) -> Task:
             learning_rate=recipe.learning_rate,
             warmup_steps=recipe.warmup_steps,
             bf16=False,
-            activation_checkpointing=False,
             save_strategy="no",
             logging_steps=1,
             disable_tqdm=True,
             report_to="none",
+            **NO_CHECKPOINTING,
         )
         data, network = answer_dataset(model, stories, recipe.max_length), trainable_network(model, recipe)
         trainer = SFTTrainer(network, config, train_dataset=data, processing_class=model.tokenizer)

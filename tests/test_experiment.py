@@ -50,6 +50,11 @@ def test_the_distance_counts_the_lines_that_the_asked_one_points_back():
     assert distance(Story("s", "a = red. x = blue. y = x. b = a. So b =", "red", 2)) == 3
 
 
+def slopes(row):
+    measures = ("cutoff", "probe", "answer")
+    return [interval(row[f"{name}_slope"], row[f"{name}_low"], row[f"{name}_high"]) for name in measures]
+
+
 def test_the_manual_quotes_the_published_conclusions_and_they_follow_from_the_published_depths():
     page = (ROOT / "docs/experiment.md").read_text(encoding="utf-8")
     fits = other_fits().set_index(["model", "seed", "fit"])
@@ -58,8 +63,7 @@ def test_the_manual_quotes_the_published_conclusions_and_they_follow_from_the_pu
     for row in rows:
         name, own = f"| {row['model']}, {row['seed']}", fits.loc[row["model"], row["seed"]]
         assert own.slope["as planned"] == pytest.approx(row["cutoff_slope"], abs=1e-6)
-        slopes = [interval(*(row[f"{measure}_{part}"] for part in own)) for measure in ("cutoff", "probe", "answer")]
-        assert " | ".join([name, f"{row['candidate_accuracy']:.0%}", *slopes, row["conclusion"]]) in page
+        assert " | ".join([name, f"{row['candidate_accuracy']:.0%}", *slopes(row), row["conclusion"]]) in page
         assert " | ".join([name, *(interval(*fit) for fit in own.drop("as planned").to_numpy())]) in page
 
 
@@ -69,9 +73,7 @@ def test_the_manual_quotes_the_published_conclusions_on_family_stories():
     assert len(rows)
     for row in rows.to_dict("records"):
         cells = [f"{row[f'{name}_accuracy']:.0%}" for name in ("candidate", "scrambled", "shortcut")]
-        for measure in ("cutoff", "probe", "answer"):
-            cells.append(interval(*(row[f"{measure}_{part}"] for part in ("slope", "low", "high"))))
-        assert " | ".join([f"{row['regime']}, {row['task']}", *cells, row["conclusion"]]) in page
+        assert " | ".join([f"{row['regime']}, {row['task']}", *cells, *slopes(row), row["conclusion"]]) in page
 
 
 @pytest.mark.slow

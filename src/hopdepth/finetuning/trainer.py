@@ -25,9 +25,9 @@ from hopdepth.tasks.records import Story
 IGNORED = -100
 _SAMPLE = 32
 # transformers 5.23 renamed the option, and warns of its old name.
-_CHECKPOINTING = (
-    "activation_checkpointing" if hasattr(SFTConfig, "activation_checkpointing") else "gradient_checkpointing"
-)
+NO_CHECKPOINTING = {
+    "activation_checkpointing" if hasattr(SFTConfig, "activation_checkpointing") else "gradient_checkpointing": False
+}
 
 
 class AnswerTrainer(SFTTrainer):
@@ -146,7 +146,7 @@ def training_config(model: Model, recipe: Recipe, folder: Path) -> SFTConfig:
         logging_nan_inf_filter=False,
         disable_tqdm=True,
         report_to="none",
-        **{_CHECKPOINTING: False},
+        **NO_CHECKPOINTING,
     )
     if recipe.lessons:  # the hardest come last, and need the full rate too
         steps = recipe.epochs * math.ceil(recipe.contexts / recipe.batch_size)
