@@ -28,7 +28,7 @@ rule figures:
 
 onsuccess:
     if any(job.rule.name == "report" for job in workflow.dag.jobs):
-        print(closing_words(), flush=True)
+        print(closing_words(stand_ins=STUDY.config.stand_ins), flush=True)
 
 
 remake_doubtful_outputs()

@@ -50,7 +50,8 @@ def smoke(tmp_path_factory):
     with FileLock(folder.with_suffix(".lock")):  # the workers share one
         if not (folder / "results/report.html").exists():
             folder.mkdir(exist_ok=True)
-            hopdepth(folder, "run", "--preset", "smoke", HF_HUB_OFFLINE="1")
+            output = hopdepth(folder, "run", "--preset", "smoke", HF_HUB_OFFLINE="1").stdout
+            (folder / "run.log").write_text(output, encoding="utf-8")
     return folder
 
 

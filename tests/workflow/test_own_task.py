@@ -65,6 +65,7 @@ def test_a_task_of_digits_goes_through_finetuning_every_analysis_and_the_figures
     assert "my $model &lt;1&gt;" in page and "$x$ <b>" not in page
     words = re.sub(r'base64,[^"]+', "", page).lower()
     assert not [word for word in ("famil", "sibling", "clutrr", "observation", "hop count") if word in words]
+    assert "stand-in models" not in output
     assert "The report is" in output and pd.read_csv("results/tables/conclusions.csv").task.tolist() == ["own"] * 2
 
     model = load_model(NAME)

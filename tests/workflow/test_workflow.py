@@ -33,6 +33,11 @@ def test_every_figure_is_there_beside_its_data(smoke):
     assert not list((smoke / "results/partial").rglob("*.parquet"))
 
 
+def test_a_runs_last_words_say_that_its_models_are_stand_ins(smoke):
+    last_words = (smoke / "run.log").read_text(encoding="utf-8").partition("\nConclusions\n")[2]
+    assert "gpt2, pretrained" in last_words and "random stand-in models" in last_words
+
+
 def test_a_second_run_has_nothing_to_do(smoke):
     assert job_counts(hopdepth(smoke, "run", "--preset", "smoke").stdout) == {}
 

@@ -22,10 +22,12 @@ def in_order(conclusions: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("conclusion", key=lambda column: column.map(rank).fillna(0), kind="stable")
 
 
-def closing_words() -> str:
+def closing_words(*, stand_ins: bool) -> str:
     lines = [f"\n{HEADING}"]
     for number, row in enumerate(in_order(read_table(CONCLUSIONS)).itertuples()):
         lines.append(f"  {row.who}, on {row.task}: {row.conclusion}")
         if number < _MOST_REASONS:
             lines.append(textwrap.indent(textwrap.fill(row.reason, 100), " " * 6))
+    if stand_ins:  # they go by the real models' names
+        lines.append("\nThis run used tiny random stand-in models. Its numbers mean nothing.")
     return "\n".join([*lines, f"\nThe report is {REPORT.resolve()}"])
