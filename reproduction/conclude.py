@@ -108,8 +108,8 @@ def by_difficulty(cases: list[Case], seed: int) -> dict[str, pd.DataFrame]:
 
 
 def draw(means: pd.DataFrame, path: Path) -> None:
-    """Each finetune on its own task. The controls are left to the table."""
-    shown = means[means.task.isin(["pointer", "paper"])]
+    """Each finetune on its own task, in the order of the README's findings. The controls are left to the table."""
+    shown = means[means.task.isin(["pointer", "paper"])].sort_values(["task", "layers"], ascending=[False, True])
     shown = shown.assign(regime=shown.regime.str.removesuffix(" on pointer"))
     with theme():
         save(conclusions.draw(shown, Spec("depths", "Depth by three measures")), [path], dpi=130)

@@ -107,7 +107,8 @@ def joint_settings(file: Path, settings: dict[str, Any]) -> dict[str, Any]:
     """Those of the whole study. A part may bring further models, and may stop short of its number of pairs."""
     # Keys that were added since have their defaults.
     published = Config.model_validate(read_yaml(file)).model_dump()
-    settings["patching"]["pairs"] = max(settings["patching"]["pairs"], published["patching"]["pairs"])
+    pairs = max(settings["patching"]["pairs"], published["patching"]["pairs"])
+    settings = settings | {"patching": settings["patching"] | {"pairs": pairs}}
     ours = Config.model_validate(settings).model_dump()
     for before, now in ((published, ours), (published["patching"], ours["patching"])):
         if isinstance(now["models"], list) and all(model in now["models"] for model in before["models"]):
