@@ -189,7 +189,7 @@ def test_the_manual_quotes_the_published_tables():
     for row in pd.read_csv(published / "table2.csv").dropna(subset="answer_perplexity").itertuples():
         regime = REGIME_LABELS[row.regime] + ("" if pd.isna(row.max_hops) else f" 2\N{EN DASH}{row.max_hops:.0f}")
         answers = f"{row.answer_perplexity:.2f} ({row.paper_answer_perplexity})"
-        text = "not run" if pd.isna(row.text_perplexity) else f"{row.text_perplexity:.4g}"
+        text = "not run" if pd.isna(row.text_perplexity) else f"{row.text_perplexity:#.4g}"
         assert f"| {row.model}, {regime} | {answers} | {text} ({row.paper_text_perplexity})" in page
     verdicts = pd.read_csv(published / "verdicts.csv")
     for row in verdicts.query("measure == 'answer' and term == 'hops' and regime != 'pretrained'").itertuples():

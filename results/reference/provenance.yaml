@@ -141,3 +141,20 @@ runs:
   - results/residual/gpt2-large@main+pretrained/family-clutrr-named-test.parquet
   - results/residual/gpt2-medium@main+pretrained/family-clutrr-named-test.parquet
   fewer_pairs: 12
+- commit: 2637297143eb3fe6427a913b80fa4eb7fbfc163c
+  uncommitted_changes: false
+  models:
+    gpt2-medium: 6dcaa7a952f72f9298047fd5137cd6e4f05f41da
+  packages:
+    hopdepth: 0.1.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    peft: 0.22.0
+    trl: 1.20.0
+    nnsight: 0.8.1
+    numpy: 2.4.6
+    pandas: 3.1.2
+  results:
+  - results/lens/gpt2-medium@main+pretrained/family-clutrr-named-test.parquet
+  - results/perplexity/gpt2-medium@main+pretrained.parquet
+  - results/residual/gpt2-medium@main+pretrained/family-clutrr-named-test.parquet
