@@ -185,3 +185,45 @@
     plots:
       formats: [png]
       dpi: 120
+"gpt2, full 2\u201310":
+  commit: 2637297143eb3fe6427a913b80fa4eb7fbfc163c
+  uncommitted_changes: false
+  models: {gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e}
+  packages: {hopdepth: 0.1.0, torch: 2.13.0+cpu, transformers: 5.27.1, peft: 0.22.0,
+    trl: 1.20.0, nnsight: 0.8.1, numpy: 2.4.6, pandas: 3.1.2}
+  results: [results/finetunes/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20,
+    results/cutoff/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/cutoff/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-matched-anonymous-test.parquet,
+    results/cutoff/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-strict-anonymous-test.parquet,
+    results/lens/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/lens/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-matched-anonymous-test.parquet,
+    results/lens/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-strict-anonymous-test.parquet,
+    results/probe/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/probe/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-matched-anonymous-test.parquet,
+    results/probe/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-strict-anonymous-test.parquet,
+    results/reading/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/reading/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-matched-anonymous-test.parquet,
+    results/reading/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-strict-anonymous-test.parquet]
+  config:
+    models: [gpt2]
+    stories: {per_hop: 100}
+    finetune:
+      models: [gpt2]
+      max_hops: [10]
+      leave_out: []
+      examples: 1000
+      epochs: 20
+    patching:
+      models: [gpt2]
+      kinds: [siblings]
+      hops: [3, 5, 7]
+      pairs: 30
+      candidates: 300
+    depth:
+      controls: [strict, matched, entailed, binding]
+      hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
+      per_hop: 42
+    perplexity: {corpus: wikitext2, stop_above: 2000}
+    plots:
+      formats: [png]
+      dpi: 120
