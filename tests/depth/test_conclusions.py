@@ -127,6 +127,14 @@ def test_noise_is_inconclusive_with_the_number_of_stories_that_would_decide(link
     assert found.conclusion == "inconclusive" and "000 stories would decide it" in found.reason
 
 
+def test_more_stories_are_not_promised_to_part_a_probes_slope_from_length(links):
+    measured = with_depths(links, cutoff=3)
+    covariates = measured.stories[[]].assign(lines=2 * measured.stories.difficulty)
+    found = conclude(replace(measured, covariates=covariates), seed=0)
+    assert found.conclusion == "inconclusive" and "(the probe) rises" in found.reason
+    assert "cannot be told from lines" in found.reason and "would decide" not in found.reason
+
+
 @pytest.mark.slow
 def test_shuffled_difficulties_seldom_compute_deeper(links):
     hops = links.measured.stories.difficulty.tolist()

@@ -82,18 +82,28 @@ def undecided(found: Measured, trends: dict[str, Trend], *, too_few: bool) -> st
         wanted = _rounded(max(300, 3 * count))
         return f"Too few solved stories share an answer across difficulties. About {wanted} stories might decide it."
     words = {RISES: "rises", FALLS: "falls", FLAT: "is flat", UNCLEAR: "is unclear"}
+    readings = {name: one.before if _entangled(one) else one.reading for name, one in trends.items()}
     parts = [
         f"{_WHAT[name]} "
-        + (f"{words[one.reading]}, at {_rate(found, one.slope)}" if one.slope else "needs more stories")
+        + (f"{words[readings[name]]}, at {_rate(found, one.slope)}" if one.slope else "needs more stories")
         for name, one in trends.items()
     ]
-    factors = [_growth(one) for one in trends.values() if one.reading in (UNCLEAR, UNFITTED)]
-    advice = (
-        f"About {_rounded(max(300, count * max(factors)))} stories would decide it."
-        if factors
-        else "More stories would not change that."
-    )
+    factors = [_growth(one) for name, one in trends.items() if readings[name] in (UNCLEAR, UNFITTED)]
+    if _entangled(trends["cutoff"]) or _entangled(trends["probe"]):
+        advice = (
+            f"Difficulty cannot be told from {' and '.join(found.covariates)} in these stories, so more of them are "
+            "unlikely to decide it. It takes stories in which they vary apart."
+        )
+    elif factors:
+        advice = f"About {_rounded(max(300, count * max(factors)))} stories would decide it."
+    else:
+        advice = "More stories would not change that."
     return f"With difficulty, {'; '.join(parts)}. {advice}"
+
+
+def _entangled(trend: Trend) -> bool:
+    """Its slope reaches the margin, but cannot be fitted beside the covariates, however many such stories there are."""
+    return trend.adjusted is None and trend.slope is not None and abs(trend.slope.slope) >= trend.margin
 
 
 def _growth(trend: Trend) -> float:
