@@ -144,7 +144,7 @@
     results/reading/gpt2@main+lora+pointer-twins-letters-train2to5+seed3+epoch1/pointer-twins-letters-test.parquet]
   config: *id001
 "gpt2, LoRA 2\u201310":
-  commit: 74e85053a87ea80b1b3f3c3ebea7d14ddc70646a
+  commit: 06d2c6dc6a10c742557e493a78a588c1d491a913
   uncommitted_changes: false
   models: {gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e}
   packages: {hopdepth: 0.1.0, torch: 2.13.0+cpu, transformers: 5.27.1, peft: 0.22.0,
@@ -186,7 +186,7 @@
       formats: [png]
       dpi: 120
 "gpt2, full 2\u201310":
-  commit: 2637297143eb3fe6427a913b80fa4eb7fbfc163c
+  commit: 06d2c6dc6a10c742557e493a78a588c1d491a913
   uncommitted_changes: false
   models: {gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e}
   packages: {hopdepth: 0.1.0, torch: 2.13.0+cpu, transformers: 5.27.1, peft: 0.22.0,
