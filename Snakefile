@@ -3,10 +3,12 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 
+configfile: f"{workflow.basedir}/config/config.yaml"
+
+
 report: "workflow/report/workflow.rst"
 
 
-# `config` holds only what the user changed. common.smk lays it over config/config.yaml and checks it.
 include: "rules/common.smk"
 include: "rules/stories.smk"
 include: "rules/models.smk"

@@ -34,7 +34,7 @@ def patching(model: Model, length: int, replaced: int, positions: Sequence[int])
 
 def heads(model: Model, length: int, replaced: int) -> float:
     patched = sum(_run(model, length - replaced, blocks) for blocks in range(1, model.layers + 1))
-    return patching(model, length, replaced, []) + model.heads * patched
+    return patching(model, length, replaced, []) + model.parts[0].heads * patched
 
 
 def lens(model: Model, lengths: Sequence[int]) -> float:

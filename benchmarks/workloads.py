@@ -18,12 +18,10 @@ from hopdepth.lens import logit_lens
 from hopdepth.loading.catalogue import hub_reference
 from hopdepth.loading.tiny import save_tiny_model
 from hopdepth.models import load_model
-from hopdepth.patching import fast, patch, patch_heads
-from hopdepth.patching.alignment import align
-from hopdepth.patching.cells import Cells
+from hopdepth.patching import patch, patch_heads
 from hopdepth.patching.flips import find_flips
-from hopdepth.prompts.answers import Candidates
-from hopdepth.prompts.tokens import encode_prompts, shared_length
+from hopdepth.prompts.joining import encode_prompts, spell
+from hopdepth.prompts.tokens import shared_length
 from hopdepth.stories import Story, generate_stories
 from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story
 from hopdepth.tasks.family.pairs import generate_pairs
@@ -122,7 +120,7 @@ def three_measures(task: Task) -> Task:
 def lens_per_story(task: Task) -> Task:
     """One transformers call a story. The head runs once, on the final token's states."""
     model, stories, prefix = _lens_task(task)
-    family = [tokens[0] for tokens in Candidates(model, FAMILY_ANSWERS).tokens.values()]
+    family = [tokens[0] for tokens in spell(model, FAMILY_ANSWERS).tokens.values()]
 
     def one(prompt: str) -> list[float]:
         ids = model.tokenizer(prompt, return_tensors="pt").input_ids.to(model.device)
@@ -198,16 +196,14 @@ def finetuning(task: Task) -> Task:
 
 
 def deep_grid(task: Task) -> Task:
-    """A 15-hop grid on a random 48-layer GPT-2. It need not flip, so the engine is asked directly."""
+    """A 15-hop grid on a random 48-layer GPT-2."""
     with tempfile.TemporaryDirectory() as folder:
         sizes = {"hidden_size": task["width"], "num_attention_heads": task["width"] // 64, "initializer_range": 0.02}
         save_tiny_model(Path(folder), "gpt2", layers=48, **sizes)
         model = load_model(folder)
     (pair,) = [anonymise_pair(pair, seed=0) for pair in generate_pairs("siblings", [15], 1, seed=0) if pair.link == 8]
-    prompts = encode_prompts(model, [pair.original, pair.counterfactual])
-    layer, position = np.indices((49, len(prompts[0]))).reshape(2, -1)
-    seconds, _ = timed(lambda: fast.logit_diffs(model, Cells(prompts, [align(*prompts)], 0 * layer, layer, position)))
-    return {"seconds": seconds, "cells": len(layer)}
+    seconds, grid = timed(lambda: patch(model, pair.original, pair.counterfactual, answers=("son", "aunt")))
+    return {"seconds": seconds, "cells": len(grid)}
 
 
 if __name__ == "__main__":

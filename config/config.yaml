@@ -1,9 +1,11 @@
-# The default preset. A preset, or your own file, lists only the keys that it changes; config/README.md explains them.
-# `make format` writes this file from src/hopdepth/settings/keys.py, so editing it changes no default.
+# Edit this file to change what `snakemake` and `make figures` run. README.md, beside it, explains every key.
+# A preset, `--configfile` and `--config` are laid over it.
+
 seed: 0
-models: [gpt2]
-stand_ins: false
-task:
+models: [gpt2] # catalogue names, Hub ids, folders or adapters
+stand_ins: false # tiny random models in their place
+
+task: # your own stories, in place of the generated ones
   file: null
   train_file: null
   train_share: 0.5
@@ -12,24 +14,26 @@ task:
   levels: null
   covariates: []
   chat: false
-  prefix: ''
+  prefix: ""
   answer_space: null
-  whole_answers: false
-stories:
+  whole_answers: true
+
+stories: # the family stories
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   long_hops: [11, 12, 13, 14, 15]
-  per_hop: 24
+  per_hop: 24 # the paper has 100
   shuffle: false
+
 finetune:
-  models: first
+  models: first # [] turns it off
   regimes: [lora, full]
   train_on: [clutrr]
   seeds: null
   analyse_epochs: []
   max_hops: [5]
   leave_out: []
-  examples: 720
-  epochs: 2
+  examples: 720 # the paper has 1000
+  epochs: 2 # and 20
   learning_rate: 0.0002
   batch_size: 8
   warmup_steps: 50
@@ -37,24 +41,28 @@ finetune:
   lora_rank: 16
   lora_alpha: 32
   lora_dropout: 0.05
+
 patching:
   models: all
   kinds: [siblings, mixed]
   hops: [3, 5]
-  pairs: 6
+  pairs: 6 # the paper has 30
   candidates: 60
   engine: fast
+
 depth:
   controls: [entailed]
   hops: [2, 3, 4, 5]
   per_hop: 21
   skipping: false
   plausible: 0.5
-  margin: 0.01
-pointer:
+  margin: null
+
+pointer: # the task that only following the chain solves
   hops: [2, 3, 4, 5]
   per_hop: 200
-scratch:
+
+scratch: # a small model that learns it
   train: null
   seeds: [0]
   layers: 6
@@ -62,14 +70,27 @@ scratch:
   steps: 3000
   contexts: 32
   learning_rate: 0.002
-perplexity: {models: all, corpus: sample, window: null, stride: null, stop_above: null}
+
+perplexity:
+  models: all
+  corpus: sample # the paper has wikitext2
+  window: null
+  stride: null
+  stop_above: null
+
 plots:
   formats: [png, pdf]
   dpi: 200
   selection: all
-compute: {dtype: float32, allow_pickle: false, memory_mb: null, checkpoint_seconds: 300,
-  check_memory: true}
+
+compute:
+  dtype: float32
+  allow_pickle: false
+  memory_mb: null
+  checkpoint_seconds: 300
+  check_memory: true
+
 cluster:
   threads: 2
-  max_hours: 24.0
+  max_hours: 24
   gpus: []

@@ -6,7 +6,7 @@
 
 # Your own task, in place of the family stories: a CSV, TSV, JSONL or Parquet file with the columns
 # prompt, answer and hops, and for patching, counterfactual.
-# task: {file: task.csv, chat: false, whole_answers: false}
+# task: {file: task.csv, chat: false}
 
 # The generated family stories.
 # stories: {hops: [2, 3, 4, 5, 6, 7, 8, 9, 10], per_hop: 100}

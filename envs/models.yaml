@@ -5,10 +5,11 @@ dependencies:
   - pip=26.2.1
   - pip:
       - accelerate==1.16.0
-      - charset-normalizer==3.5.3
+      - chardet==7.8.0
       - datasets==5.2.0
       - filelock==4.7.0
       - huggingface-hub==2.8.0
+      - jinja2==3.1.6
       - nnsight==0.8.1
       - numpy==2.4.6
       - pandas==3.1.2

@@ -4,7 +4,7 @@ dependencies:
   - python=3.11.17
   - pip=26.2.1
   - pip:
-      - charset-normalizer==3.5.3
+      - chardet==7.8.0
       - filelock==4.7.0
       - huggingface-hub==2.8.0
       - jinja2==3.1.6

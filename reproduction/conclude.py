@@ -13,8 +13,7 @@ import yaml
 from growth import hops_or_log
 from publish import CONCLUSIONS, ROOT, provenance, require_current
 
-from hopdepth.depth.concluding import Case, assessed, conclusion_tables
-from hopdepth.depth.measured import MEASURES
+from hopdepth.depth.concluding import Case, assessment_of, conclusion_tables
 from hopdepth.errors import HopdepthError
 from hopdepth.plots.data import Spec
 from hopdepth.plots.kinds import conclusions
@@ -50,7 +49,7 @@ def main() -> None:
 
     folder, seed = target / CONCLUSIONS, study.config.seed
     cases = [case for own in done.values() for case in own]
-    tables = conclusion_tables(cases, seed)
+    tables = conclusion_tables(cases, seed, study.config.depth.margin)
     merge(target / f"{CONCLUSIONS}.csv", tables["conclusions"])
     merge(folder / "story_depths.csv", wide(tables["story_depths"]))
     for name, table in by_difficulty(cases, seed).items():
@@ -98,11 +97,13 @@ def wide(depths: pd.DataFrame) -> pd.DataFrame:
 def by_difficulty(cases: list[Case], seed: int) -> dict[str, pd.DataFrame]:
     accuracy, growth = [], []
     for case in cases:
-        if one := assessed(case, seed):
+        if one := assessment_of(case, seed):
             about = asdict(case.who) | {"task": tasks()[case.task].label or case.task}
             right = one.measured.stories.groupby("difficulty").right.mean()
             accuracy += [about | {"difficulty": level, "candidate_accuracy": share} for level, share in right.items()]
-            fitted = [name for name in MEASURES if pd.notna(one.slopes.slope[name]) and not tasks()[case.task].arm_of]
+            fitted = [
+                name for name in one.slopes.index if pd.notna(one.slopes.slope[name]) and not tasks()[case.task].arm_of
+            ]
             growth += [about | {"measure": name} | hops_or_log(one.measured, name, seed) for name in fitted]
     return {name: pd.DataFrame(rows) for name, rows in {"accuracy": accuracy, "growth": growth}.items() if rows}
 

@@ -5,11 +5,10 @@ import pandas as pd
 
 from hopdepth.depth.measured import Measured
 from hopdepth.depth.slope import cluster_mean, depth_slope
-from hopdepth.depth.trends import usable_depths
 
 
 def hops_or_log(found: Measured, measure: str, seed: int) -> dict[str, object]:
-    return compare_fits(usable_depths(found, measure), seed)
+    return compare_fits(found.counted(measure), seed)
 
 
 def compare_fits(table: pd.DataFrame, seed: int) -> dict[str, object]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from hopdepth.analyses.registry import measure_settings
 from hopdepth.depth.samples import Sample, Source, samples
-from hopdepth.depth.verdicts import NOT_SOLVED, fit_all, verdict_table
+from hopdepth.depth.verdicts import UNSOLVED, fit_all, verdict_table
 from hopdepth.errors import HopdepthError
 from hopdepth.paper.evidence import Check, Evidence
 from hopdepth.paper.observations import OBSERVATIONS, tables_of
@@ -66,10 +66,12 @@ class Merged:
         config, found = self.study.config, list[Sample]()
         for source in self.outputs.sources:
             found += (
-                samples(source, measure_settings(config)) if self.has(*source.files) else self._earlier_samples(source)
+                samples(source, measure_settings(config), config.depth.margin)
+                if self.has(*source.files)
+                else self._earlier_samples(source)
             )
         depths = pd.concat([sample.depths.assign(**sample.labels) for sample in found], ignore_index=True)
-        verdicts = verdict_table(fit_all(found, config.seed), config.depth.margin)
+        verdicts = verdict_table(fit_all(found, config.seed))
         return depths.astype({"seed": "Int64", "epoch": "Int64"}), verdicts
 
     def _earlier_samples(self, source: Source) -> Iterator[Sample]:
@@ -78,7 +80,9 @@ class Merged:
             labels = vars(source.labels) | {"measure": row.measure, "direction": row.direction}
             depths = self.earlier("depths.parquet", labels).drop(columns=list(labels))
             own = [name for name in depths if name in _IN_EVERY_SAMPLE or depths[name].notna().any()]
-            yield Sample(labels, depths[own], row.accuracy, row.majority_guess, row.verdict != NOT_SOLVED, source.fits)
+            yield Sample(
+                labels, depths[own], row.accuracy, row.majority_guess, row.verdict != UNSOLVED, row.margin, source.fits
+            )
 
     def observations(self, verdicts: pd.DataFrame, depths: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         found: dict[str, list[list[Check]]] = {}
@@ -88,7 +92,7 @@ class Merged:
             if not fresh and kept.empty:
                 print(f"No observation is checked on {name}: that takes all of its results in one folder.")
                 continue
-            settings: dict[str, Any] = self.study.config.values("seed", "depth.plausible", "depth.margin")
+            settings: dict[str, Any] = self.study.config.values("seed", "depth.plausible")
             model = Evidence(plan, verdicts[verdicts.model == name], depths[depths.model == name], **settings)
             model.stories = [story for one in self._test_sets for story in one]
             if not fresh and model.has("lens") and any(self.has(*plan.regimes[one].files) for one in ("lora", "full")):

@@ -4,27 +4,40 @@ RECORDS = {
     "corpus": "results/corpus.json",
 }
 
-for analysis in analyses().values():
-    stem = "{variant}" if analysis.reads == "corpus" else "{variant}/{stories}"
+for name, members in jobs().items():
+    reads = members[0].reads
+    stem = "{variant}" if reads == "corpus" else "{variant}/{stories}"
 
     rule:
         name:
-            analysis.name
+            name
         input:
             unpack(variant_files),
-            **{analysis.reads: RECORDS[analysis.reads]},
+            **{reads: RECORDS[reads]},
         output:
-            [f"results/{table}/{stem}.parquet" for table in analysis.tables],
+            **{
+                table: f"results/{table}/{stem}.parquet"
+                for one in members
+                for table in one.tables
+            },
         log:
-            f"results/logs/{analysis.name}/{stem}.log",
+            f"results/logs/{name}/{stem}.log",
+        wildcard_constraints:
+            # A test set's lens comes from the pass that its conclusion needs.
+            stories=naming.STORY_SET + "(?<!-test)" * (name == "lens"),
         priority: 1
         conda:
             "../envs/models.yaml"
-        threads: threads_for(analysis.name)
+        threads: threads_for(name)
         resources:
-            **resources_for(analysis.name),
+            **resources_for(name),
         params:
-            settings=STUDY.analysis_settings(analysis),
-            code=code_digest("run_analysis", "models", module_of(analysis.name)),
+            settings=STUDY.analysis_settings(name),
+            code=code_digest(
+                "run_analysis", "models", *(module_of(one.name) for one in members)
+            ),
         script:
             "../workflow/scripts/run_analysis.py"
+
+
+ruleorder: lens > cutoff

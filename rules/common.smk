@@ -10,7 +10,7 @@ from snakemake.settings.enums import RerunTrigger
 
 runpy.run_path(f"{workflow.basedir}/workflow/scripts/bootstrap.py")
 
-from hopdepth.analyses.registry import analyses, measure_settings, module_of
+from hopdepth.analyses.registry import analyses, jobs, measure_settings, module_of
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning import store
 from hopdepth.finetuning.recipe import TRAINING_VERSION
@@ -19,7 +19,7 @@ from hopdepth.loading.catalogue import catalogue
 from hopdepth.report.closing import closing_words
 from hopdepth.runtime import ledger, locks
 from hopdepth.runtime.fingerprints import code_digest
-from hopdepth.settings.files import read_overrides
+from hopdepth.settings.files import BASE, merged, read_overrides, tidied
 from hopdepth.study import naming, targets
 from hopdepth.study import resources as sizing
 from hopdepth.study.figures import audit_files
@@ -38,9 +38,10 @@ logging.getLogger("hopdepth").setLevel("INFO" if workflow.is_main_process else "
 logging.getLogger("hopdepth").propagate = False
 
 try:
-    # For the faults that Snakemake's own reading lets through.
-    read_overrides(files := list(map(Path, workflow.configfiles)))
-    STUDY = Study(config, files)
+    # Snakemake's own reading takes `010` for 8, and lets a repeated key through.
+    files = [BASE, *map(Path, workflow.config_settings.configfiles)]
+    given = tidied(dict(workflow.config_settings.config))
+    STUDY = Study(merged(read_overrides(files), given), files)
     OUTPUTS = Outputs(STUDY)
     FIGURES = OUTPUTS.figures
     if workflow.is_main_process:
@@ -60,6 +61,8 @@ MEASURE_CODE = [*map(module_of, analyses()), *registry.modules()]
 config = {
     "config": STUDY.config.model_dump(),
     "finetuning": STUDY.finetuning,
+    "own_task": STUDY.own
+    and [records_digest(STUDY.own.files.records(one.split)) for one in STUDY.own.all],
     "training_code": code_digest("run_finetune", "models"),
 }
 
@@ -73,11 +76,7 @@ wildcard_constraints:
 
 def base_files(wildcards):
     model = Variant.parse(wildcards.variant).model
-    files = {"manifest": f"results/models/{model}.json"}
-    if STUDY.own:
-        # Only for the order: checking again is no reason to run anything again.
-        files["check"] = ancient(f"results/checks/{model}.json")
-    return files
+    return {"manifest": f"results/models/{model}.json"}
 
 
 def own_records(wildcards):
@@ -85,11 +84,6 @@ def own_records(wildcards):
     if not STUDY.own:
         raise WorkflowError("This target needs `task.file` in the config.")
     return {"content": records_digest(STUDY.own.files.records(wildcards.split))}
-
-
-def own_files(*, pairs):
-    sets = STUDY.own.all if STUDY.own else []
-    return [one.path for one in sets if one.has_pairs == pairs]
 
 
 def any_of(names):

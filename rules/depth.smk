@@ -16,8 +16,11 @@ rule conclusions:
         mem_mb=light_memory,
         runtime=lambda wildcards, attempt: (15 + len(OUTPUTS.cases) // 5) * attempt,
     params:
-        settings={"seed": STUDY.config.seed, "cases": plain(OUTPUTS.cases)},
-        code=code_digest("write_depths", "tables", *registry.modules()),
+        settings={
+            **STUDY.config.values("seed", "depth.margin"),
+            "cases": plain(OUTPUTS.cases),
+        },
+        code=code_digest("write_depths", "tables", *MEASURE_CODE),
     script:
         "../workflow/scripts/write_depths.py"
 
@@ -66,7 +69,7 @@ rule observations:
         runtime=light_runtime,
     params:
         settings={
-            **STUDY.config.values("seed", "depth.plausible", "depth.margin"),
+            **STUDY.config.values("seed", "depth.plausible"),
             "plans": plain(OUTPUTS.observed),
         },
         code=code_digest("write_tables", "tables", *MEASURE_CODE),

@@ -18,6 +18,7 @@ rule finetune:
         **resources_for("finetune"),
     params:
         settings=lambda wildcards: plain(STUDY.order(Variant.parse(wildcards.variant))),
-        code=f"training version {TRAINING_VERSION}",
+        # Snakemake's cache must not serve a user's task what learnt only its first tokens.
+        code=f"training version {TRAINING_VERSION}" + ", whole" * bool(STUDY.own),
     script:
         "../workflow/scripts/run_finetune.py"

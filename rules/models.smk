@@ -52,27 +52,6 @@ use rule stand_in as untrained with:
         code=code_digest("make_stand_in", "models", *registry.modules()),
 
 
-# So that a prompt that is too long, or an answer that cannot be scored, stops a run at its start.
-rule check_task:
-    input:
-        manifest="results/models/{model}.json",
-        stories=own_files(pairs=False),
-        pairs=own_files(pairs=True),
-    output:
-        "results/checks/{model}.json",
-    log:
-        "results/logs/check_task/{model}.log",
-    priority: 3
-    localrule: True
-    conda:
-        "../envs/models.yaml"
-    params:
-        settings=STUDY.prompting.changes,
-        code=code_digest("check_task", "models"),
-    script:
-        "../workflow/scripts/check_task.py"
-
-
 rule corpus:
     output:
         "results/corpus.json",

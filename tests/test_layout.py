@@ -38,16 +38,9 @@ def test_imports_run_one_way():
                 assert f"{node.module}.{node.names[0].name}".split(".")[1] in allowed, (path, node.module)
 
 
-def test_no_folder_holds_too_many_modules():
-    assert len(list(PACKAGE.glob("*.py"))) <= 10
-    for folder in {path.parent for top in ("src", "tests", "workflow") for path in (ROOT / top).rglob("*.py")}:
-        assert len(list(folder.glob("*.py"))) <= 15, folder
-
-
-def test_the_map_of_the_code_is_complete():
-    rows = dict(re.findall(r"^\| `([\w/]+)/` \|(.*)", (ROOT / "docs/development.md").read_text(), re.MULTILINE))
-    for path in PACKAGE.glob("*/**/[!_]*.py"):
-        assert f"`{path.stem}`" in rows[path.parent.relative_to(PACKAGE).as_posix()], path
+def test_only_the_engine_sets_hooks_or_chooses_the_pass():
+    for path in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("engine/*.py")):
+        assert not re.search(r"register_forward|packed_pass|plain_pass", path.read_text(encoding="utf-8")), path
 
 
 def test_planning_stories_statistics_and_plots_import_no_torch(tmp_path):

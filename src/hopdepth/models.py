@@ -6,7 +6,7 @@ from hopdepth.engine.model import Model
 from hopdepth.loading.sources import locate
 from hopdepth.loading.weights import load_folder
 from hopdepth.loading.wrapping import wrap_model
-from hopdepth.prompts.answers import Candidates
+from hopdepth.prompts.joining import spell
 from hopdepth.runtime.files import PathLike
 
 __all__ = ["Model", "load_model", "wrap_model"]
@@ -38,5 +38,5 @@ def load_model(
         memory_mb=memory_mb,
         allow_pickle=allow_pickle,
     )
-    Candidates(model, answers)
+    spell(model, answers)
     return model

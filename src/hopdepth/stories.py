@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hopdepth.errors import HopdepthError, suggest, whole_number
 from hopdepth.tasks.own.stories import read_stories
-from hopdepth.tasks.records import Story
+from hopdepth.tasks.records import Story, require_few
 from hopdepth.tasks.registry import generated_tasks
 
 __all__ = ["Story", "generate_stories", "read_stories"]
@@ -34,4 +34,5 @@ def generate_stories(
             f"hops must be different whole numbers from {task.hops[0]} to {task.hops[-1]}, not {levels}."
         )
     counts = [(int(each), whole_number("per_hop", per_hop, 1)) for each in levels]
+    require_few(per_hop * len(levels), f"per_hop={per_hop}")
     return task.generate(counts, seed=seed, split=split, shuffle=shuffle)

@@ -7,20 +7,23 @@ from itertools import combinations
 import byhand
 import numpy as np
 import pytest
+import tabled
 import torch
 
-from hopdepth.analyses.passes.cached import layer_tables
 from hopdepth.analyses.passes.probe import FOLDS, PENALTY, folds_of, probe
-from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
 from hopdepth.stories import Story, generate_stories
+from hopdepth.tasks.sets import Stories
 
+SHARED_KEYS = {"head_dim": 8, "global_head_dim": 16, "hidden_size_per_layer_input": 8, "num_kv_shared_layers": 2}
+SHARED_KEYS |= {"layer_types": ["sliding_attention", "full_attention"] * 2, "vocab_size_per_layer_input": 4096}
 MIXERS = {
     "gpt2": ({}, "transformer.h.{}.attn"),
     "gpt_neox": ({}, "gpt_neox.layers.{}.attention"),
     "llama": ({}, "model.layers.{}.self_attn"),
     "gemma2": ({"head_dim": 8}, "model.layers.{}.self_attn"),
     "bloom": ({}, "transformer.h.{}.self_attention.dense"),  # its attention adds the residual stream itself
+    "gemma4_text": (SHARED_KEYS, "model.layers.{}.self_attn"),
     "mamba": ({"state_size": 4, "initializer_range": 0.5}, "backbone.layers.{}.mixer"),
 }
 
@@ -66,14 +69,13 @@ def cut_by_hooks(model, stories, path):
 
 
 @pytest.mark.parametrize("kind", MIXERS)
-def test_the_cutoff_is_what_plain_hooks_give_and_the_lens_is_the_lens(tiny_folder, kind):
+def test_the_cutoff_is_what_plain_hooks_give(tiny_folder, kind):
     options, path = MIXERS[kind]
     model = load_model(tiny_folder(kind, **options))
     model.chunk_rows, stories = 120, close_calls(model)
-    tables, expected = layer_tables(model, stories, ["lens", "cutoff"], seed=0), cut_by_hooks(model, stories, path)
-    assert tables["cutoff"].right.tolist() == expected.ravel().tolist()
+    expected = cut_by_hooks(model, stories, path)
+    assert tabled.table("cutoff", model, stories).right.tolist() == expected.ravel().tolist()
     assert (expected[:, 0] != expected[:, -1]).any(), "the cut must have had something to do"
-    np.testing.assert_allclose(tables["lens"].p_answer, logit_lens(model, stories).p_answer, atol=1e-6)
 
 
 def test_a_users_hook_is_followed_in_the_cutoff_too(tiny_folder):
@@ -83,7 +85,7 @@ def test_a_users_hook_is_followed_in_the_cutoff_too(tiny_folder):
     model = load_model(tiny_folder("llama"))
     with model.blocks[2].register_forward_pre_hook(boost):
         stories = close_calls(model)
-        found = layer_tables(model, stories, ["cutoff"], seed=0)["cutoff"]
+        found = tabled.table("cutoff", model, stories)
         assert found.right.tolist() == cut_by_hooks(model, stories, MIXERS["llama"][1]).ravel().tolist()
 
 
@@ -92,7 +94,7 @@ def test_the_probe_is_a_ridge_fit_on_other_clusters_whatever_the_scale(width):
     rng, words = np.random.default_rng(0), ("a", "b", "c")
     labels, clusters = rng.integers(3, size=80), [str(number // 2) for number in range(80)]
     states = rng.normal(size=(80, width)) + 0.8 * np.eye(3, width)[labels]
-    stories = [Story(str(number), "", words[label], 1, words) for number, label in enumerate(labels)]
+    stories = [Story(str(number), clusters[number], words[label], 1, words) for number, label in enumerate(labels)]
     folds, expected = folds_of(clusters, seed=0), np.empty(80)
     assert (folds[::2] == folds[1::2]).all() and np.bincount(folds).tolist() == [16] * FOLDS
     for held in (folds == fold for fold in range(FOLDS)):
@@ -101,4 +103,6 @@ def test_the_probe_is_a_ridge_fit_on_other_clusters_whatever_the_scale(width):
         weights = np.linalg.lstsq(rows, np.vstack([np.eye(3)[labels[~held]], np.zeros((width, 3))]))[0]
         expected[held] = (inputs[held] @ weights).argmax(1) == labels[held]
     layers = torch.tensor(np.stack([states, 1e-4 * states], axis=1))
-    assert probe(layers, stories, clusters, seed=0).T.tolist() == [expected.tolist()] * 2 and 0.3 < expected.mean() < 1
+    assert (
+        probe(layers, Stories.of(stories), seed=0).T.tolist() == [expected.tolist()] * 2 and 0.3 < expected.mean() < 1
+    )

@@ -4,10 +4,11 @@ import byhand
 import numpy as np
 import pandas as pd
 import pytest
+import tabled
 import torch
 
-from hopdepth.analyses.passes.attention import attention_to
-from hopdepth.analyses.passes.lens import lens_and_residual, lens_grid, logit_lens
+from hopdepth.analyses.passes.examples import attention_to, lens_grid
+from hopdepth.lens import logit_lens
 from hopdepth.stories import Story, generate_stories
 
 STORIES = generate_stories([6, 2, 15, 3], 3, seed=0)
@@ -38,7 +39,7 @@ def test_the_memory_budget_changes_no_result(tiny_gpt2):
 
 
 def test_residual_measures_take_the_ratio_first_and_the_mean_second(tiny):
-    table = lens_and_residual(tiny, STORIES)[1]
+    table = tabled.table("residual", tiny, STORIES)
     for story in STORIES:
         states, rows = byhand.raw_states(tiny, story.prompt), table[table.story_id == story.id]
         update = states[1:] - states[:-1]

@@ -3,8 +3,8 @@ import copy
 import byhand
 import numpy as np
 import pytest
+import tabled
 
-from hopdepth.analyses.passes.skipping import skip_blocks
 from hopdepth.models import load_model
 from hopdepth.stories import generate_stories
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
@@ -25,7 +25,7 @@ def by_deleting_blocks(model):
 
 def test_skipping_equals_a_network_without_that_block(tiny):
     tiny.network.config.use_cache = False
-    table = skip_blocks(tiny, STORIES)
+    table = tabled.table("skipping", tiny, STORIES)
     assert tiny.fast_length and table.layer.tolist() == [1, 2, 3, 4] * 4
     np.testing.assert_allclose(table.p_skipped, by_deleting_blocks(tiny).ravel(), atol=1e-4)
     family = [byhand.first_token(tiny, word) for word in FAMILY_ANSWERS]
@@ -36,6 +36,6 @@ def test_skipping_equals_a_network_without_that_block(tiny):
 @pytest.mark.parametrize("change", [{"chunk_rows": 1}, {"chunk_rows": 70}, {"fast_length": 0}])
 def test_small_chunks_and_plain_passes_give_the_same(tiny_folder, change):
     model = load_model(tiny_folder("llama"))
-    expected = skip_blocks(model, STORIES)
+    expected = tabled.table("skipping", model, STORIES)
     vars(model).update(change)
-    np.testing.assert_allclose(skip_blocks(model, STORIES).effect, expected.effect, atol=1e-4)
+    np.testing.assert_allclose(tabled.table("skipping", model, STORIES).effect, expected.effect, atol=1e-4)

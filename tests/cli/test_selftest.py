@@ -1,7 +1,7 @@
 import json
 
 from hopdepth.cli import selftest
-from hopdepth.engine.packed import PackedPass
+from hopdepth.engine import run
 
 
 def outcome(folder):
@@ -16,10 +16,8 @@ def test_it_passes_at_toy_sizes_and_says_what_it_could_not_run(tmp_path):
 
 
 def test_it_finds_an_engine_that_is_wrong_only_on_large_packs(tmp_path, monkeypatch):
-    right = PackedPass.final_states
-    monkeypatch.setattr(
-        PackedPass, "final_states", lambda self: right(self).roll(int(len(self.pack.rows) > 5), dims=-1)
-    )
+    right = run.packed_pass
+    monkeypatch.setattr(run, "packed_pass", lambda *args: [one.roll(int(len(args[2]) > 5), -1) for one in right(*args)])
     monkeypatch.setattr(selftest, "DTYPES", {"float32": selftest.DTYPES["float32"]})
     passed, rows = outcome(tmp_path)
     assert not passed and "patching, heads" in {row["check"] for row in rows if row["result"].startswith("FAILED")}

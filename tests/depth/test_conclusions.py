@@ -14,7 +14,7 @@ from hopdepth.depth.conclusions import conclude
 from hopdepth.errors import HopdepthError
 from hopdepth.models import load_model
 from hopdepth.stories import Story, generate_stories
-from hopdepth.tasks.shortcuts import chance
+from hopdepth.tasks.sets import Stories
 
 DILUTED = diluted_stories(500)
 
@@ -30,16 +30,24 @@ def links(link_model):
     return assess(link_model, generate_stories(range(2, 7), 60, seed=0, style="binding"))
 
 
+def with_stories(measured, stories):
+    return replace(measured, skill=replace(measured.skill, stories=stories))
+
+
 def changed(assessment, **columns):
     """The same depths, of stories that are otherwise."""
-    return replace(assessment.measured, stories=assessment.measured.stories.assign(**columns))
+    return with_stories(assessment.measured, assessment.measured.stories.assign(**columns))
 
 
 def with_depths(assessment, **measures):
-    depths = assessment.depths
+    depths = assessment.measured.found
     for name, depth in measures.items():
         depths = depths.assign(depth=depths.depth.where(depths.measure != name, depth))
-    return replace(assessment.measured, depths=depths)
+    return replace(assessment.measured, found=depths)
+
+
+def chance(stories):
+    return Stories.of(stories).chance
 
 
 def test_one_link_for_each_layer_computes_deeper(links):
@@ -82,9 +90,9 @@ def test_within_twins_a_depth_that_goes_with_the_text_makes_no_slope(links):
     level = 1 + twin % 4
     names, answers, difficulty = twin.astype(str), (twin % 3).astype(str), level + np.arange(len(twin)) % 2
     measured = changed(links, twin=names, cluster=names, answer=answers, difficulty=difficulty)
-    measured = replace(measured, depths=measured.depths.assign(depth=np.tile(level, 3), solved=True))
+    measured = replace(measured, found=measured.found.assign(depth=np.tile(level, 3), solved=True))
     assert conclude(measured, seed=0).conclusion == "no effect"
-    apart = replace(measured, stories=measured.stories.drop(columns="twin"))
+    apart = with_stories(measured, measured.stories.drop(columns="twin"))
     assert conclude(apart, seed=0).conclusion == "computes deeper"
 
 
@@ -118,7 +126,10 @@ def test_falling_accuracy_makes_no_slope(links):
     right = pd.Series(np.random.default_rng(0).random(len(stories)) > 0.08 * stories.difficulty, stories.index)
     solved = flat.depths.story_id.map(right)
     depths = flat.depths.assign(solved=solved, depth=flat.depths.depth.where(solved, 8))
-    assert conclude(replace(flat, depths=depths, stories=stories.assign(right=right)), seed=0).conclusion == "no effect"
+    assert (
+        conclude(with_stories(replace(flat, found=depths), stories.assign(right=right)), seed=0).conclusion
+        == "no effect"
+    )
 
 
 def test_noise_is_inconclusive_with_the_number_of_stories_that_would_decide(links):
@@ -168,5 +179,5 @@ def test_models_differ_only_by_a_paired_comparison(links):
 
 def test_the_depths_of_the_link_model_are_its_hops(link_model):
     depths = story_depths(link_model, generate_stories([2, 5], 9, seed=1, style="binding"), measures=["cutoff"])
-    assert list(depths) == ["story_id", "hops", "measure", "depth", "solved"] and depths.solved.all()
+    assert list(depths)[:5] == ["story_id", "hops", "measure", "depth", "solved"] and depths.solved.all()
     assert (depths.depth <= depths.hops).all() and (depths.depth == depths.hops).mean() > 0.5

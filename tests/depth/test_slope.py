@@ -9,7 +9,7 @@ from pointer_model import save_pointer_model
 
 from hopdepth.analyses.lens import answer_depth
 from hopdepth.depth import depth_slope
-from hopdepth.depth.samples import Sample, about_stories
+from hopdepth.depth.samples import Sample
 from hopdepth.depth.slope import Slope, cluster_mean, over_seeds
 from hopdepth.depth.verdicts import fit_all, verdict_table
 from hopdepth.errors import HopdepthError
@@ -17,6 +17,7 @@ from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
 from hopdepth.stories import generate_stories
 from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.sets import Stories
 
 LABELS = {"model": "m", "regime": "pretrained", "control": "c", "measure": "answer", "seed": None, "finished": True}
 
@@ -122,18 +123,18 @@ def test_a_table_without_a_slope_is_refused(change, message):
         depth_slope(change(simulated(np.random.default_rng(0), 0)), seed=0)
 
 
-@pytest.mark.parametrize(
-    ("style", "verdict", "slope"), [("strict", "reads out later", 0.5), ("matched", "no effect", 0)]
-)
+@pytest.mark.parametrize(("style", "verdict", "slope"), [("strict", "later", 0.5), ("matched", "flat", 0)])
 def test_where_only_length_matters_matched_stories_show_no_hop_effect(style, verdict, slope):
     stories = generate_stories(range(2, 11), 42, seed=0, style=style)
     length = np.array([story.prompt.count(".") for story in stories])
-    depths = about_stories(tasks()[style], stories).assign(
-        hops=[story.hops for story in stories], crossed=True, layers=24
+    depths = (
+        Stories.of(stories, tasks()[style])
+        .table.reset_index()
+        .assign(hops=[story.hops for story in stories], crossed=True, layers=24)
     )
     depths["depth"] = 0.5 * length + np.random.default_rng(0).exponential(size=len(stories))
-    sample = Sample(LABELS, depths, 1, 0.1, True, tasks()[style].fits)
-    rows = verdict_table(fit_all([sample], seed=0), margin=0.01).set_index("term")
+    sample = Sample(LABELS, depths, 1, 0.1, True, 0.24, tasks()[style].fits)
+    rows = verdict_table(fit_all([sample], seed=0)).set_index("term")
     assert rows.verdict["hops"] == verdict and rows.low["hops"] < slope < rows.high["hops"]
     assert style == "strict" or rows.low["sentences"] < 0.5 < rows.high["sentences"]
 

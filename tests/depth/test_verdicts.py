@@ -55,23 +55,23 @@ def sample(depth, *, solved=True, count=None, **labels):
     depths = pd.DataFrame({"story_id": range(240), "cluster": range(240), "hops": HOPS, "depth": depth, "layers": 12})
     about = {"model": "m", "regime": "pretrained", "control": "paper", "seed": None, "epoch": None, "finished": True}
     depths = depths.assign(crossed=depths.depth <= 12)[:: 240 // (count or 240)]
-    return Sample(about | {"measure": "answer"} | labels, depths, depths.crossed.mean(), 0.1, solved)
+    return Sample(about | {"measure": "answer"} | labels, depths, depths.crossed.mean(), 0.1, solved, 0.12)
 
 
 def verdicts(*found):
-    return verdict_table(fit_all(found, seed=0), margin=0.01)
+    return verdict_table(fit_all(found, seed=0))
 
 
 @pytest.mark.parametrize(
     ("case", "verdict"),
     [
-        (sample(HOPS + WOBBLE), "reads out later"),
-        (sample(12 - HOPS + WOBBLE), "reads out earlier"),
-        (sample(8 + WOBBLE), "no effect"),
-        (sample(6 + 25 * WOBBLE), "inconclusive"),
-        (sample(HOPS + WOBBLE, solved=False), "task not solved"),
-        (sample(8, count=8), "inconclusive"),
-        (sample(13), "inconclusive"),
+        (sample(HOPS + WOBBLE), "later"),
+        (sample(12 - HOPS + WOBBLE), "earlier"),
+        (sample(8 + WOBBLE), "flat"),
+        (sample(6 + 25 * WOBBLE), "unclear"),
+        (sample(HOPS + WOBBLE, solved=False), "unsolved"),
+        (sample(8, count=8), "unclear"),
+        (sample(13), "unclear"),
         (sample(9 - HOPS + WOBBLE, measure="leaves"), "earlier"),
         (sample(HOPS + WOBBLE, measure="arrives"), "later"),
         (sample(HOPS + WOBBLE, measure="span"), "longer span"),
@@ -84,7 +84,7 @@ def test_each_verdict(case, verdict):
 def test_falling_accuracy_alone_is_not_more_depth():
     row = verdicts(sample(np.where(np.arange(240) % 40 < 4 * HOPS, 13, 8 + WOBBLE))).iloc[0]
     assert row.low > 0 and row.crossed_slope == pytest.approx(0, abs=1e-9)
-    assert (row.verdict, row.never_crossed, row.n) == ("inconclusive", 108, 240)
+    assert (row.verdict, row.never_crossed, row.n) == ("unclear", 108, 240)
 
 
 def test_seeds_share_a_row_and_rows_of_one_measure_are_corrected_together():
@@ -97,4 +97,4 @@ def test_seeds_share_a_row_and_rows_of_one_measure_are_corrected_together():
     assert (table.seed_slopes[0], table.seed_sd[0]) == ("0: 0.9; 1: 1; 2: 1.1", pytest.approx(0.1))
     assert table.slope_share[0] == pytest.approx(1 / 12)
     finetuned, pretrained = answers(table)["m"]
-    assert "m reads out later on harder problems: +1.00 (" in pretrained and "deviation of 0.10" in finetuned
+    assert "m shows its answer later on harder problems: +1.00 (" in pretrained and "deviation of 0.10" in finetuned

@@ -52,7 +52,7 @@ def test_on_other_amd_processors_the_head_alone_takes_onednn_and_gives_the_stock
     network, tokens = load_model(tiny_folder("gpt2"), device="cpu").network, torch.arange(40).reshape(2, 20)
     expected, products, product = network(tokens).logits, [], kernels.product
     monkeypatch.setattr(kernels, "product", lambda *args: products.append(args[1]) or product(*args))
-    with fast_kernels(network):
+    with fast_kernels(network), kernels.fast_head(network.lm_head):
         torch.testing.assert_close(network(tokens).logits, expected, atol=1e-4, rtol=1e-4)
     assert len(products) == 1 and products[0] is network.lm_head.weight
 

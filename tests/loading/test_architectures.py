@@ -6,9 +6,10 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from hopdepth.analyses.passes.attention import attention_to
+from hopdepth.analyses.passes.examples import attention_to
 from hopdepth.depth import story_depths
 from hopdepth.engine.attention import PackedAttention
+from hopdepth.engine.foreign import is_altered
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.train import finetune
@@ -74,7 +75,7 @@ def test_a_users_hook_on_one_position_reaches_every_story(tiny_folder):
         source, target, replaced = byhand.flipping_pair(model)
         cell = patch(model, source, target, [replaced + 1]).logit_diff[2]
         assert cell == pytest.approx(byhand.patched_difference(model, source, target, 2, replaced + 1), abs=1e-4)
-    assert np.abs(found - unhooked).min() > 1e-3 and model.packs(20)
+    assert np.abs(found - unhooked).min() > 1e-3 and not is_altered(model.network)
 
 
 def test_a_hook_that_the_lens_cannot_follow_is_refused(tiny_gpt2):

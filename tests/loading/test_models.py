@@ -15,8 +15,7 @@ from hopdepth.lens import logit_lens
 from hopdepth.loading.catalogue import catalogue, hub_reference
 from hopdepth.models import load_model
 from hopdepth.patching import patch
-from hopdepth.prompts.answers import Candidates
-from hopdepth.prompts.tokens import encode_prompts
+from hopdepth.prompts.joining import encode_prompts, spell
 from hopdepth.stories import Story, generate_stories
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 
@@ -125,7 +124,7 @@ def test_an_unknown_name_gets_a_suggestion():
 
 
 def test_the_relations_have_different_first_tokens(tiny):
-    firsts = [tokens[0] for tokens in Candidates(tiny, FAMILY_ANSWERS).tokens.values()]
+    firsts = [tokens[0] for tokens in spell(tiny, FAMILY_ANSWERS).tokens.values()]
     assert firsts == [byhand.first_token(tiny, answer) for answer in FAMILY_ANSWERS] and len(set(firsts)) == 14
 
 

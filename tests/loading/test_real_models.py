@@ -16,7 +16,7 @@ from hopdepth.loading.catalogue import hub_reference
 from hopdepth.models import load_model
 from hopdepth.patching import patch
 from hopdepth.patching.flips import find_flips
-from hopdepth.prompts.answers import Candidates
+from hopdepth.prompts.joining import spell
 from hopdepth.stories import Story, generate_stories
 from hopdepth.tasks.family.pairs import generate_pairs
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
@@ -41,7 +41,7 @@ def real(request):
 def test_it_loads_in_float32_at_an_exact_revision_with_14_first_tokens(real):
     assert {weight.dtype for weight in real.network.parameters()} == {torch.float32}
     assert len(real.revision) == 40 and real.fast_length == real.context
-    tokens = {word: own[0] for word, own in Candidates(real, FAMILY_ANSWERS).tokens.items()}
+    tokens = {word: own[0] for word, own in spell(real, FAMILY_ANSWERS).tokens.items()}
     assert len(set(tokens.values())) == 14
     assert all(f" {word}".startswith(real.tokenizer.decode([token])) for word, token in tokens.items())
 

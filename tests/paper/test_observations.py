@@ -71,10 +71,10 @@ def test_the_observations_on_invented_results(tmp_path, monkeypatch, config, ful
     study = Study(sizes | config)
     sources, plans = questions.depth_sources(study), questions.observation_plans(study)
     invent_results(study, sources, plans, full_adapts)
-    found = [one for source in sources for one in samples(source, {"depth.plausible": 0.5})]
+    found = [one for source in sources for one in samples(source, {"depth.plausible": 0.5}, 0.01)]
     depths = pd.concat([one.depths.assign(**one.labels) for one in found]).astype({"seed": "Int64"})
-    verdicts = verdict_table(fit_all(found, seed=0), margin=0.01)
-    summary, checks = observation_tables(plans, verdicts, depths.reset_index(), seed=0, plausible=0.5, margin=0.01)
+    verdicts = verdict_table(fit_all(found, seed=0))
+    summary, checks = observation_tables(plans, verdicts, depths.reset_index(), seed=0, plausible=0.5)
     words = {"S": "supported", "N": "not supported", "-": "not run with these models"}
     assert summary.status.tolist() == [words[letter] for letter in statuses], checks.to_string()
     assert summary.controlled.tolist() == [words[letter] for letter in statuses[:5] + statuses[5:].replace("S", "N")]

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import combinations
 
 import byhand
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import nn
 
 from hopdepth.analyses.passes.examples import example_tables
-from hopdepth.engine.packed import PackedPass
+from hopdepth.engine.packed import _Pass
 from hopdepth.errors import HopdepthError
 from hopdepth.patching import patch
 from hopdepth.patching.curves import recovery_curves
@@ -26,7 +27,7 @@ def test_the_fast_engine_equals_nnsight_on_the_whole_grid(tiny):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_unfloored_recovery_is_one_at_the_corners_and_zero_before_the_replaced_token(tiny_gpt2, engine):
+def test_recovery_keeps_its_sign_and_is_one_at_the_corners_and_zero_before_the_replaced_token(tiny_gpt2, engine):
     source, target, replaced = byhand.flipping_pair(tiny_gpt2)
     grid = patch(tiny_gpt2, source, target, engine=engine).set_index(["layer", "position"])
     a, b = (byhand.final_logits(tiny_gpt2, prompt) for prompt in (source, target))
@@ -34,8 +35,8 @@ def test_unfloored_recovery_is_one_at_the_corners_and_zero_before_the_replaced_t
     raw = ((grid.logit_diff - low) / (high - low)).unstack().to_numpy()
     assert [raw[0, replaced], raw[-1, -1]] == pytest.approx([1, 1], abs=1e-4)
     np.testing.assert_allclose(raw[:, :replaced], 0, atol=1e-4)
-    np.testing.assert_allclose(grid.recovery.unstack(), np.maximum(raw, 0), atol=1e-4)
-    assert raw.min() < -1e-3, "the floor must have had something to do"
+    np.testing.assert_allclose(grid.recovery.unstack(), raw, atol=1e-4)
+    assert raw.min() < -1e-3, "some patch must have worked against the source"
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -73,14 +74,14 @@ def test_the_memory_budget_changes_no_curve(tiny_gpt2, rows):
 
 def test_running_out_of_memory_halves_the_chunk_and_goes_on(tiny_gpt2, monkeypatch):
     source, target, _ = byhand.flipping_pair(tiny_gpt2)
-    expected, real = patch(tiny_gpt2, source, target), PackedPass.final_states
+    expected, real = patch(tiny_gpt2, source, target), _Pass.through_the_blocks
 
     def small_device(self):
         if len(self.pack.position) > room:
             raise torch.OutOfMemoryError
         return real(self)
 
-    monkeypatch.setattr(PackedPass, "final_states", small_device)
+    monkeypatch.setattr(_Pass, "through_the_blocks", small_device)
     room = 90
     pd.testing.assert_frame_equal(patch(tiny_gpt2, source, target), expected, atol=1e-4)
     assert tiny_gpt2.chunk_rows < 200
@@ -99,6 +100,18 @@ def test_the_search_keeps_the_first_pairs_that_flip_and_counts_up_to_them(tiny_g
         assert flipped and [pair for pair, _ in search.flipped] == flipped
         assert search.examined == (usable.index(flipped[-1]) + 1 if len(flipped) == wanted else len(usable))
         assert search.skipped.total() == (link == pairs[0].link)
+
+
+@pytest.mark.parametrize("wanted", [1, 2, 4])
+def test_the_flip_rate_is_unbiased(tiny_gpt2, wanted):
+    """Over every order in which two of six candidates can flip."""
+    found = {byhand.flips(tiny_gpt2, pair).item(): pair for pair in generate_pairs("siblings", [2], 30, seed=0)}
+    pairs = [
+        replace(found[place in flipping], id=f"{link}-{place}", link=link)
+        for link, flipping in enumerate(combinations(range(6), 2))
+        for place in range(6)
+    ]
+    assert recovery_curves(tiny_gpt2, pairs, wanted)[1].flip_rate.mean() == pytest.approx(1 / 3)
 
 
 def test_curves_are_nnsights_cells_at_the_replaced_and_final_token_in_both_directions(tiny_gpt2):

@@ -42,6 +42,8 @@ def patching_tables(flipped):
             "site": site,
             "layer": layer,
             "recovery": value,
+            "source_logit_diff": 1.0,
+            "target_logit_diff": -1.0,
         }
         for link, count in enumerate((3, 2, 2), start=1)
         for n in range(count)
@@ -64,6 +66,15 @@ def test_recovery_keeps_directions_apart_weighs_links_equally_and_names_missing_
         hop_colour(3, SPECS["fig07_recovery_by_hops"]),
     )
     assert list(solid.get_ydata()) == pytest.approx([0.2, 0.2])
+
+
+def test_a_pair_that_barely_flips_cannot_make_a_line_and_only_the_papers_figures_floor_recovery(tmp_path):
+    tables = patching_tables([3, 0, 0])
+    tables["patching"] = curves = tables["patching"].assign(recovery=-0.5)
+    curves.loc[curves.story_id == "s0", ["recovery", "source_logit_diff", "target_logit_diff"]] = [300, 0.0001, 0]
+    spec = spec_with("fig04_recovery_by_hops", tmp_path, **tables)
+    papers, own = (recovery.table(replace(spec, as_the_paper=paper)).iloc[0] for paper in (spec.as_the_paper, False))
+    assert [papers["mean"], papers.mean_of_pairs, own["mean"]] == pytest.approx([0, 100, -0.5], abs=0.01)
 
 
 @pytest.mark.parametrize("name", ["fig04_recovery_by_link", "fig07_recovery_by_hops", "figB05_recovery_by_position"])

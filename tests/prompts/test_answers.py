@@ -5,9 +5,9 @@ import math
 import byhand
 import numpy as np
 import pytest
+import tabled
 import torch
 
-from hopdepth.analyses.passes.skipping import skip_blocks
 from hopdepth.cli.inspection import describe
 from hopdepth.depth import story_depths
 from hopdepth.errors import HopdepthError
@@ -16,8 +16,9 @@ from hopdepth.finetuning.train import finetune
 from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
 from hopdepth.prompts.answers import encode_stories
-from hopdepth.prompts.prompting import wants_space
+from hopdepth.runtime.text import wants_space
 from hopdepth.stories import Story
+from hopdepth.tasks.sets import Stories
 
 TEMPLATE = (
     "{% for m in messages %}<{{ m.role }}>\n{{ m.content }}\n{% endfor %}"
@@ -77,46 +78,67 @@ def test_chat_needs_a_template(tiny_gpt2):
         last(tiny_gpt2.prompted(chat=True), Story("s", "It is", "son", 1))
 
 
-def test_a_start_that_all_candidates_share_moves_into_the_prompt(tiny_gpt2):
-    found = last(tiny_gpt2, Story("s", "Amy is", "7", 1, ("3", "7")))
-    p = byhand.final_logits(tiny_gpt2, "Amy is ").softmax(-1)[tiny_gpt2.tokenizer.convert_tokens_to_ids(["3", "7"])]
-    assert [found.p_answer.item(), found.p_family.item()] == pytest.approx([float(p[1]), float(p.sum())], rel=1e-4)
+def test_a_start_that_all_candidates_share_is_scored(tiny_gpt2):
+    for answers in (("3", "7"), ("Amy son", "Amy aunt")):
+        found = last(tiny_gpt2, Story("s", "So a son is", answers[1], 1, answers))
+        p = [math.exp(-loss(tiny_gpt2, "So a son is", f" {one}")) for one in answers]
+        assert [found.p_answer.item(), found.p_family.item()] == pytest.approx([p[1], sum(p)], rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "gemma2"])
-def test_an_answers_branch_must_be_on_top_wherever_candidates_part(tiny_folder, kind):
-    model, expected = load_model(tiny_folder(kind, **({} if kind == "gpt2" else {"head_dim": 8}))), []
-    stories = [
-        Story(f"{name} {one}", f"{name} is", one, 1, PLACES)
-        for name in ("Ann", "Tom", "Joe", "It", "a")
-        for one in PLACES
-    ]
-    spelt = [byhand.ids(model, f" {one}")[0].tolist() for one in PLACES]
-    for story in stories:
-        (log_p, tokens), right = forced(model, story.prompt, f" {story.answer}"), True
-        for place, row in enumerate(log_p):
-            alike = [one[place : place + 1] for one in spelt if one[:place] == tokens[:place]]
-            onward = [one[0] for one in alike if one]
-            best = [int(row.argmax())] if [] in alike else [max(onward, key=row.__getitem__)]
-            right &= (best if best[0] in onward else []) == tokens[place : place + 1]
-        expected.append(right)
-    assert last(model, *stories).constrained_correct.tolist() == expected and sum(expected) == 5
+def test_the_top_candidate_is_the_most_probable_as_a_whole(tiny_folder, kind):
+    model = load_model(tiny_folder(kind, **({} if kind == "gpt2" else {"head_dim": 8})))
+    names = ("Ann", "Tom", "Joe", "It", "a")
+    stories = [Story(f"{name} {one}", f"{name} is", one, 1, PLACES) for name in names for one in PLACES]
+    p = np.exp([[-loss(model, f"{name} is", f" {one}") for one in PLACES] for name in names])
+    p[:, 3] -= p[:, 4]  # "Paul", and not "Paul son"
+    expected = (p == p.max(1, keepdims=True)).ravel().tolist()
+    assert last(model, *stories).constrained_correct.tolist() == expected
     assert story_depths(model, stories, measures=["cutoff"]).solved.tolist() == expected
-    shares = skip_blocks(model, stories).query("layer == 1").p_answer
-    np.testing.assert_allclose(shares.to_numpy().reshape(5, -1).sum(1), 1, atol=1e-5)
+    shares = tabled.table("skipping", model, stories).query("layer == 1").p_answer
+    np.testing.assert_allclose(shares, (p / p.sum(1, keepdims=True)).ravel(), rtol=1e-3)
 
 
-def test_whole_answers_are_scored_on_request_and_each_row_may_have_its_own_candidates(tiny_gpt2):
+def saying(model, *texts):
+    """A readout that writes these texts, a token for each of a story's first rows."""
+    tokens = [model.tokenizer.encode(text)[0] for text in texts]
+
+    def readout(_, states, __):
+        logits = torch.zeros(len(states), model.readout.vocabulary)
+        logits[range(len(tokens)), tokens] = 20
+        return logits
+
+    return readout
+
+
+@pytest.mark.parametrize(
+    ("answer", "rivals", "said", "right"),
+    [
+        ("12", ["25"], " 13.", False),
+        ("12", ["25"], " 12.", True),
+        ("1", ["2"], " 13", False),
+        ("1", ["2"], " 1.", True),
+        ("Amy son", ["Paul"], [" Amy", " aunt"], False),
+        ("Amy son", [f"w{n} x" for n in range(200)], [" Amy", " son"], True),
+    ],
+)
+def test_an_answer_that_only_begins_like_the_models_is_not_right(tiny_gpt2, answer, rivals, said, right):
+    found = logit_lens(tiny_gpt2, [Story("s", "So", answer, 1, (answer, *rivals))], readout=saying(tiny_gpt2, *said))
+    assert found.correct[0] == right and (found.constrained_correct[0] or not right)
+
+
+def test_first_tokens_are_scored_on_request_and_each_row_may_have_its_own_candidates(tiny_gpt2):
     stories = [
         Story("a", "It is", "Amy son red", 1, ("Amy son red", "Paul")),
         Story("b", "So", "blue", 2, ("red", "blue")),
     ]
-    first, whole = (last(tiny_gpt2.prompted(whole_answers=every), *stories) for every in (False, True))
+    first, whole = (last(model, *stories) for model in (tiny_gpt2.prompted(whole_answers=False), tiny_gpt2))
     blue = loss(tiny_gpt2, "So", " blue")
     assert first.answer_loss.tolist() == pytest.approx([loss(tiny_gpt2, "It is", " Amy"), blue], abs=1e-4)
     assert whole.answer_loss.tolist() == pytest.approx([loss(tiny_gpt2, "It is", " Amy son red"), blue], abs=1e-4)
     assert first.p_family.iloc[1] == pytest.approx(math.exp(-blue) + math.exp(-loss(tiny_gpt2, "So", " red")), rel=1e-4)
-    assert "'It' ' is' >>' Amy'<< ' son' ' red'" in describe(tiny_gpt2, stories).replace("'I' 't'", "'It'")
+    assert "' is' >>' Amy'<< ' son' ' red'" in describe(tiny_gpt2.prompted(whole_answers=False), stories)
+    assert "' is' >>' Amy'<< >>' son'<< >>' red'<<" in describe(tiny_gpt2, stories)
 
 
 def test_training_supervises_every_scored_token(tiny_folder, tmp_path):
@@ -139,7 +161,7 @@ def test_a_prefix_is_computed_once_for_many_stories(tiny_gpt2, monkeypatch):
     )
     logit_lens(model, stories)
     assert (
-        len(encode_stories(model, stories).prompts[0]) > 200
+        len(encode_stories(model, Stories.of(stories)).prompts[0]) > 200
         and sum(count > 200 for count in rows) == 8  # two norms in each block
         and max(rows) < 300
     )

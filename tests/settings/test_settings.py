@@ -6,7 +6,7 @@ from running import ROOT, hopdepth
 from hopdepth.errors import HopdepthError
 from hopdepth.settings.checking import validated
 from hopdepth.settings.files import read_overrides, read_yaml
-from hopdepth.settings.reference import generated
+from hopdepth.settings.reference import MANUAL, manual
 from hopdepth.study.estimate import job_counts
 from hopdepth.study.outputs import Outputs
 from hopdepth.study.plan import Study
@@ -22,7 +22,7 @@ def figure_specs(study):
 
 
 def test_the_defaults_file_and_the_manual_are_those_that_the_keys_give():
-    assert all(path.read_text(encoding="utf-8") == text for path, text in generated().items()), "run `make format`"
+    assert MANUAL.read_text(encoding="utf-8") == manual(), "run `make format`"
     assert validated(read_yaml(ROOT / "config/config.yaml")) == validated({})
 
 

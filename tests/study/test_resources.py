@@ -87,7 +87,7 @@ def test_only_jobs_that_load_a_model_ask_for_a_gpu_and_one_that_none_holds_is_na
         "perplexity",
     }
     assert all(f"slurm_partition={'gpu' if 'gpu=1' in asked else 'cpu'}" in asked for _, asked in jobs)
-    assert any(rule == "lens" and "gpu=1" not in asked for rule, asked in jobs)
+    assert any(rule == "cutoff" and "gpu=1" not in asked for rule, asked in jobs)
     assert re.search(r"phi-4, analyses: \d+ job\(s\) will run on CPUs.* a GPU of 61 GB", output)
 
 

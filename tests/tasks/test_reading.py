@@ -14,7 +14,7 @@ from hopdepth.errors import HopdepthError
 from hopdepth.runtime import text
 from hopdepth.settings.keys import TaskKeys
 from hopdepth.stories import Story, generate_stories, read_stories
-from hopdepth.tasks.candidates import candidates_of
+from hopdepth.tasks.candidates import candidates_for
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 from hopdepth.tasks.own.splits import read_task
 from hopdepth.tasks.records import load_stories, write_records
@@ -89,7 +89,7 @@ def test_a_spreadsheets_exponents_are_numbers(tmp_path):
 def test_the_encoding_and_header_row_are_named(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     read(tmp_path, delimited([["Title"], HEADER, *ROWS], ";").encode("windows-1252"))
-    assert "read as cp1252" in caplog.text and "header is line 2, and cells are separated by semi" in caplog.text
+    assert "read as windows-1252" in caplog.text and "header is line 2, and cells are separated by semi" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_the_encoding_and_header_row_are_named(tmp_path, caplog):
         ("prompt,answer,hops\nA,red,-2\n", "line 2: `hops` must be a number"),
         ("prompt,answer,hops\nA,red,tall\n", "line 2: the difficulties are labels.*`levels`"),
         ("prompt,answer,hops,candidates\nA,a,1,a|b\nB,c,1,c|d\nC,a,1,\n", "line 4: `candidates` is empty"),
-        ("prompt;answer;hops\nA;red;1.000\n", "line 2: `hops` must be a number"),
+        ("prompt;answer;hops\nA;red;1.250\n", "line 2: `hops` is '1.250', which could be 1.25 or 1250"),
         ("prompt,answer,hops\nA,red,1\nB,red.,1\n", "line 3: the answer 'red.' is 'red' elsewhere"),
         ("prompt,answer,hops\nA,red,1\nB,Red,1\n", "line 3: the answer 'Red' is 'red' elsewhere"),
         ("prompt,answer,hops,difficulty\nA,red,1,2\n", "`hops` is given twice"),
@@ -154,7 +154,7 @@ def test_two_answers_to_one_prompt_and_columns_that_look_misspelt_are_questioned
 
 def test_a_line_break_at_a_prompts_end_stays_and_a_space_does_not(tmp_path):
     rows = [json.dumps({"prompt": prompt, "answer": "ab"[n], "hops": 1}) for n, prompt in enumerate(["A:\n", " B: "])]
-    assert [story.prompt for story in read(tmp_path, "\n".join(rows))] == ["A:\n", "B:"]
+    assert [story.prompt for story in read(tmp_path, "\n".join(rows))] == ["A:\n", " B:"]
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def test_relations_get_the_14_candidates_and_a_stray_answer_among_them_is_not_gu
         (a, FAMILY_ANSWERS) for a in ("son", "niece")
     ]
     with pytest.raises(HopdepthError, match="story-3 has the answer 'uncel'"):
-        candidates_of(read(tmp_path, content + "C,uncel,2\n"))
+        candidates_for(read(tmp_path, content + "C,uncel,2\n"))
 
 
 @pytest.mark.parametrize("targets", [("target", "neice", "wife"), ("target,target_text", "9,neice", "4,wife")])

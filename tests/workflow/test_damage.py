@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import pytest
 from byhand import training_stories
@@ -45,7 +46,7 @@ def test_results_that_are_copied_in_do_not_pass_for_those_of_other_settings(resu
     run(other, target)
     shutil.copytree(results, other, dirs_exist_ok=True)
     jobs = job_counts(run(other, "-n"))
-    assert jobs["stories"] == 3 and jobs["lens"] == 7
+    assert jobs["stories"] == 3 and jobs["cutoff"] == 4
 
 
 @pytest.mark.slow
@@ -91,14 +92,18 @@ def test_a_target_that_cannot_be_made_is_refused_with_the_cause(target, message)
 
 
 @pytest.mark.parametrize("regime", ["lora", "full"])
-def test_a_finetune_of_the_first_release_is_adopted_if_it_is_whole_and_the_same(tmp_path, regime):
+def test_a_finetune_of_the_first_release_is_adopted_if_it_is_whole_and_the_same(tmp_path, monkeypatch, regime):
     stored = ROOT / "tests/formats/1"
-    folder = shutil.copytree(stored / regime, tmp_path / regime)
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(stored / regime, store.KEPT / "variant" / regime)
     record = json.loads((folder / "hopdepth.json").read_text())
     stories = [anonymise_story(story, seed=0) for story in training_stories(3, 16, seed=0)]
     recipe = record["settings"]["recipe"]
-    assert store.Finetune(record["model"], stories, recipe, []).is_in(folder)
-    assert not store.Finetune(record["model"], stories[1:], recipe, []).is_in(folder)
-    assert not store.Finetune(record["model"], stories, recipe | {"seed": 1}, []).is_in(folder)
+    found = partial(store.Finetune.find, variant="variant", is_sound=lambda *_: True)
+    assert not (wanted := store.Finetune(record["model"], stories, recipe, [])).is_in(folder), "until it is examined"
+    assert not found(wanted, is_sound=lambda *_: False)
+    assert found(wanted) == folder and wanted.is_in(folder)
+    assert not found(store.Finetune(record["model"], stories[1:], recipe, []))
+    assert not found(store.Finetune(record["model"], stories, recipe | {"seed": 1}, []))
     next(folder.glob("*.safetensors")).write_bytes(b"")
     assert not store.Finetune(record["model"], stories, recipe, []).is_in(folder)

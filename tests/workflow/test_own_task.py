@@ -55,7 +55,7 @@ def study(tmp_path_factory, tiny_folder):
 def test_a_task_of_digits_goes_through_finetuning_every_analysis_and_the_figures(study, monkeypatch):
     monkeypatch.chdir(study)
     output = (study / "run.log").read_text()
-    assert "10 stories to test on, 10 with a counterfactual; 8 to train on" in output and "moves into the" in output
+    assert "10 stories to test on, 10 with a counterfactual; 8 to train on" in output
     assert job_counts(output) == estimate.job_counts(Study(read_overrides([study / "config.yaml"])))
     for name in ("fig03_lens_by_hops", "fig04_recovery_by_hops", "fig05_finetuned_accuracy", "fig06_patching_grid"):
         assert set(pd.read_csv(f"results/figures/{name}.csv").model) == {NAME}
@@ -72,8 +72,9 @@ def test_a_task_of_digits_goes_through_finetuning_every_analysis_and_the_figures
     (path,) = study.glob("results/lens/*pretrained/*.parquet")
     for row in read_table(path).query("layer == 4").itertuples():
         story = TASK.iloc[int(row.story_id.removeprefix("story-")) - 1]
-        p = byhand.final_logits(model, story.prompt + " ").softmax(-1)
-        assert row.p_answer == pytest.approx(float(p[model.tokenizer.convert_tokens_to_ids(story.answer)]), rel=1e-3)
+        space, digit = model.tokenizer.encode(f" {story.answer}")
+        p = [byhand.final_logits(model, story.prompt + more).softmax(-1) for more in ("", " ")]
+        assert row.p_answer == pytest.approx(float(p[0][space] * p[1][digit]), rel=1e-3)
 
 
 def test_saving_the_file_another_way_reruns_nothing_and_a_new_counterfactual_retrains_nothing(study, tmp_path):

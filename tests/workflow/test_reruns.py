@@ -8,8 +8,8 @@ from running import BIN, copy_checkout, figure_data, hopdepth, job_counts, run
 
 pytestmark = pytest.mark.slow
 
-ANALYSES = {"lens": 7, "cutoff": 3, "patching": 4, "examples": 3, "perplexity": 3}
-OF_FINETUNES = {"finetune": 2, "lens": 4, "cutoff": 2, "patching": 2, "examples": 2, "perplexity": 2}
+ANALYSES = {"lens": 3, "cutoff": 4, "patching": 4, "examples": 3, "perplexity": 3}
+OF_FINETUNES = {"finetune": 2, "lens": 2, "cutoff": 2, "patching": 2, "examples": 2, "perplexity": 2}
 MODEL_RULES = {"stand_in", "finetune", *ANALYSES}
 
 
@@ -43,7 +43,11 @@ def assert_schedules(jobs, with_a_model, also):
 @pytest.mark.parametrize(
     ("config", "with_a_model", "also"),
     [
-        ({"models": ["gpt2", "phi-2"]}, {"stand_in": 1, **dict.fromkeys(ANALYSES, 1)}, ["table1", "conclusions"]),
+        (
+            {"models": ["gpt2", "phi-2"]},
+            {"stand_in": 1, **dict.fromkeys(ANALYSES.keys() - {"lens"}, 1)},
+            ["table1", "conclusions"],
+        ),
         ({"plots": {"dpi": 150}}, {}, ["figure"]),
         ({"patching": {"pairs": 4}}, {"patching": 4}, ["verdicts", "observations"]),
         ({"patching": {"hops": [2, 3]}}, {"patching": 4, "examples": 3}, ["pairs", "anonymise"]),
@@ -64,8 +68,8 @@ def test_a_changed_setting(moved, checkout, config, with_a_model, also):
     [
         ("plots/kinds/residual.py", {}, ["figure"]),
         ("patching/curves.py", {"patching": 4}, ["verdicts"]),
-        ("analyses/passes/attention.py", {"examples": 3}, ["figure"]),
-        ("analyses/passes/probe.py", {"cutoff": 3}, ["conclusions"]),
+        ("analyses/passes/examples.py", {"examples": 3}, ["figure"]),
+        ("analyses/passes/probe.py", {"cutoff": 4}, ["conclusions"]),
         ("engine/pack.py", ANALYSES, ["table2"]),
         ("depth/slope.py", {}, ["verdicts", "conclusions"]),
         ("report/page.html", {}, []),
@@ -138,4 +142,4 @@ def test_results_without_their_records_are_not_taken_for_current(moved):
     shutil.rmtree(moved / ".snakemake")
     done = hopdepth(moved, "run", "-n", "--preset", "smoke", check=False)
     assert done.returncode and "--forceall" in done.stdout
-    assert job_counts(hopdepth(moved, "run", "-n", "--forceall", "--preset", "smoke").stdout)["lens"] == 7
+    assert job_counts(hopdepth(moved, "run", "-n", "--forceall", "--preset", "smoke").stdout)["cutoff"] == 4

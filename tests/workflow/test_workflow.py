@@ -92,7 +92,11 @@ def test_figure_data_are_the_means_of_the_result_tables(smoke):
 
 def test_tables_and_checkpoints_say_what_made_them(smoke):
     record = read_provenance(smoke / f"results/lens/{FINETUNED.format('lora')}/family-clutrr-anonymous-test.parquet")
-    assert (record["format_version"], record["rule"], record["settings"]) == (1, "lens", {"dtype": "float32"})
+    assert (record["format_version"], record["rule"], record["settings"]) == (
+        1,
+        "cutoff",
+        {"dtype": "float32", "seed": 0},
+    )
     assert record["model"]["revision"] and record["packages"]["torch"] == version("torch")
     (kept,) = (smoke / "results/checkpoints" / FINETUNED.format("lora")).glob("*/hopdepth.json")
     checkpoint = json.loads(kept.read_text())

@@ -47,8 +47,9 @@ class Job:
         self.resources, self.submitted = snakemake.resources, "SLURM_JOB_ID" in os.environ
         self.on_cluster = bool(snakemake.resources.get("for_cluster"))
 
-    def claim_gpus(self) -> bool:
-        """Whether the job is meant to run on a GPU. It must come before torch is imported."""
+    @cached_property
+    def on_gpu(self) -> bool:
+        """Whether the job is meant to run on a GPU. Asking claims one, so ask before torch is imported."""
         gpus.claim_gpus(self.resources.mem_mb / 1.25)
         return bool(self.resources.get("gpu") or self.resources.get("gres") if self.submitted else gpus.visible_gpus())
 
@@ -64,7 +65,7 @@ class Job:
             "wildcards": dict(self.wildcards.items()),
             "settings": self.settings,
             "code": self.code,
-            "inputs": {name: _identity(Path(path)) for name, path in self.input.items() if name != "check"},
+            "inputs": {name: _identity(Path(path)) for name, path in self.input.items()},
             "model": read_json(self.input.manifest) if "manifest" in dict(self.input.items()) else None,
             "packages": installed,
         }
@@ -91,7 +92,8 @@ class _Labelled(logging.Formatter):
 def _identity(path: Path) -> str:
     if path.is_dir():
         return read_json(path / "hopdepth.json")["weights"]
-    return (path.suffix == ".json" and read_json(path).get("identity")) or file_digest(path)
+    record = read_json(path) if path.suffix == ".json" else {}
+    return record["identity"] + record.get("template", "") if "identity" in record else file_digest(path)
 
 
 @contextmanager
@@ -120,8 +122,7 @@ def running() -> Iterator[Job]:
         with _alone(digest(job.output[0])):
             for output in job.output:
                 remove_leftovers(Path(output))
-            # The check of a task only sets the order of jobs.
-            inputs = ledger.digests([path for path in job.input if path != job.input.get("check")])
+            inputs = ledger.digests(job.input)
             yield job
             ledger.enter(job.output, [job.settings, job.code], inputs)
             if job.wildcards.get("variant"):

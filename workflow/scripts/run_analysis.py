@@ -1,20 +1,27 @@
 from job import importing, running
 
-from hopdepth.analyses.registry import analyses
+from hopdepth.analyses.registry import jobs
 from hopdepth.runtime.files import read_json
 from hopdepth.tables import write_table
 from hopdepth.tasks.records import load_pairs, load_stories
+from hopdepth.tasks.sets import Stories
 
 with running() as job:
-    on_gpu = job.claim_gpus()
-    analysis = analyses()[job.rule]
-    read = {"stories": load_stories, "pairs": load_pairs, "corpus": read_json}[analysis.reads]
-    settings = dict(job.settings)
+    on_gpu = job.on_gpu
     with importing():
+        from hopdepth.analyses.passes.trial import tables_of
+        from hopdepth.study.preflight import check_task
         from hopdepth.study.variants import load_variant
 
+    check_task(read_json(job.input.manifest), job.config, job.context)
+    analysis, settings, paths = jobs()[job.rule][0], dict(job.settings), dict(job.output.items())
     model = load_variant(job.wildcards.variant, job.config.compute, settings.pop("dtype"), on_gpu=on_gpu)
     model = model.prompted(**settings.pop("prompting", {}))
-    tables = analysis.run(model, read(job.input[analysis.reads]), job.partial_folder, **settings)
-    for path, table in zip(job.output, tables, strict=True):
-        write_table(path, table, job.provenance)
+    if analysis.reads == "stories":
+        stories = Stories.of(load_stories(job.input.stories))
+        tables = tables_of(model, stories, list(paths), seed=settings.get("seed", 0), folder=job.partial_folder)
+    else:
+        read = load_pairs(job.input.pairs) if analysis.reads == "pairs" else read_json(job.input.corpus)
+        tables = dict(zip(paths, analysis.run(model, read, job.partial_folder, **settings), strict=True))
+    for name, path in paths.items():
+        write_table(path, tables[name], job.provenance)

@@ -14,16 +14,26 @@ from hopdepth.tables import TRAINING_CURVE, read_table, write_table
 _WORSE_THAN_GUESSING = 14  # the loss of an even guess among a million tokens
 
 
+def is_sound(wanted: Finetune, folder: Path) -> bool:
+    log.info("Examining %s, which an earlier release stored%s", folder, ", on a GPU" * job.on_gpu)
+    with importing():
+        from hopdepth.finetuning import earlier
+
+    return earlier.is_sound(wanted, folder)
+
+
 def train(job: Job, wanted: Finetune, kept: Path) -> None:
-    on_gpu = job.claim_gpus()
+    on_gpu = job.on_gpu
     with importing():  # these take seconds, and most runs find their finetune trained
         from hopdepth.finetuning.train import finetune, save
+        from hopdepth.study.preflight import check_task
         from hopdepth.study.variants import load_variant
 
+    check_task(wanted.manifest, job.config, job.context)
     model = load_variant(job.wildcards.variant, job.config.compute, on_gpu=on_gpu, untrained=True)
     model = model.prompted(**wanted.prompting)
     base, revision = as_base(wanted.manifest)
-    partial = Path("results/partial/finetune", job.wildcards.variant, wanted.name)
+    partial = Path("results/partial/finetune", job.wildcards.variant, wanted.resumes_as)
     earlier = {epoch: partial / epoch_folder(epoch) for epoch in wanted.keep_epochs}
 
     def keep(epoch: int, network: Any) -> None:
@@ -46,7 +56,7 @@ def train(job: Job, wanted: Finetune, kept: Path) -> None:
 
 with running() as job:
     wanted = Finetune.of(job.input.manifest, job.input.stories, job.plan(Order))
-    if kept := wanted.find(job.wildcards.variant):
+    if kept := wanted.find(job.wildcards.variant, is_sound):
         log.info("Already trained: %s", kept)
         losses = read_table(kept / TRAINING_CURVE).loss
         if losses.iloc[-1] > max(2 * losses.iloc[0], _WORSE_THAN_GUESSING):
@@ -54,7 +64,7 @@ with running() as job:
                 f"{kept} diverged: its last loss is {losses.iloc[-1]:.3g}. Lower finetune.learning_rate."
             )
     else:
-        if (damaged := KEPT / job.wildcards.variant / wanted.name).exists():
-            log.warning("Files in %s are missing or damaged, so it is trained again.", damaged)
+        if (unusable := KEPT / job.wildcards.variant / wanted.name).exists():
+            log.warning("%s is damaged or set aside, so it is trained again.", unusable)
         train(job, wanted, kept := free_folder(job.wildcards.variant, wanted.name))
     publish(kept, Path(job.output[0]))

@@ -9,13 +9,17 @@ from hopdepth.tables import write_csv, write_table
 
 
 def verdict_tables(job: Job) -> dict[str, pd.DataFrame]:
-    found = [one for source in job.plan(list[Source], "sources") for one in samples(source, job.settings["measures"])]
+    found = [
+        one
+        for source in job.plan(list[Source], "sources")
+        for one in samples(source, job.settings["measures"], job.settings["margin"])
+    ]
     depths = pd.concat([sample.depths.assign(**sample.labels) for sample in found], ignore_index=True)
     fits = fit_all(found, job.settings["seed"])
     return {
         "depths": depths.astype({"seed": "Int64", "epoch": "Int64"}),
         "slopes": slope_table(fits),
-        "verdicts": verdict_table(fits, job.settings["margin"]),
+        "verdicts": verdict_table(fits),
     }
 
 
@@ -23,7 +27,7 @@ with running() as job:
     if job.rule == "verdicts":
         tables = verdict_tables(job)
     else:
-        tables = conclusion_tables(job.plan(list[Case], "cases"), job.settings["seed"])
+        tables = conclusion_tables(job.plan(list[Case], "cases"), job.settings["seed"], job.settings["margin"])
     for name, table in tables.items():
         write_table(job.output[name], table, job.provenance)
         if csv := job.output.get(f"{name}_csv"):

@@ -17,7 +17,7 @@ with running() as job:
     elif job.rule == "audit_table":
         tables = (by_hops(pd.concat(map(read_table, job.input), ignore_index=True)),)
     else:
-        settings = {key: job.settings[key] for key in ("seed", "plausible", "margin")}
+        settings = {key: job.settings[key] for key in ("seed", "plausible")}
         verdicts, depths = read_table(job.input.verdicts), read_table(job.input.depths)
         tables = observation_tables(job.plan(list[Observed], "plans"), verdicts, depths, **settings)
     for path, table in zip(job.output, tables, strict=True):

@@ -9,29 +9,36 @@ import pandas as pd
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
 
+# What a measure is to a conclusion. The cause decides, each check may gainsay it, and a readout only shows.
+CAUSE, CHECK, READOUT = "cause", "check", "readout"
+
 
 @dataclass(frozen=True)
 class Measure:
-    """One depth for each story or pair, read off the analysis's first table."""
+    """One depth for each story or pair, read off one of its analysis's tables."""
 
     name: str
     title: str  # as in "Slope of … on hop count"
     meaning: str  # for the caption
     depths: Callable[..., pd.DataFrame]  # takes the table, and `settings` by their last names
+    table: str = ""  # if not the analysis's first
     settings: tuple[str, ...] = ()
-    verdicts: tuple[str, str] = ("later", "earlier")  # for a slope above zero and below, and no more than it shows
+    verdicts: tuple[str, str] | None = ("later", "earlier")  # for a slope above zero and below, if it gets a verdict
     figure: str = ""  # if it shares one with other measures
+    role: str = ""  # if it takes part in conclusions
+    label: str = ""  # there, if not its name
+    keeps_up: float = 0  # the share of the model's right answers that it must get too, or it is set aside
 
 
 @dataclass(frozen=True)
 class Analysis:
-    name: str  # of its rule
+    name: str
     reads: Literal["stories", "pairs", "corpus"]
     tables: tuple[str, ...]  # the folders under results/ that it writes to
-    # Takes the model, what it reads, a folder for finished chunks, and `settings` by their last names.
-    # It imports torch when it is called, since a run is planned without torch.
-    run: Callable[..., Sequence[pd.DataFrame]]
-    flops: Callable[[Size, Sequence[Group], Config], float]
+    # For stories it takes a `Trial`. Otherwise the model, what it reads, a folder for finished chunks, and `settings`
+    # by their last names. It imports torch when it is called, since a run is planned without torch.
+    run: Callable[..., Sequence[pd.DataFrame | None]]
+    flops: Callable[[Size, Sequence[Group], Config], float]  # for the estimate
     settings: tuple[str, ...] = ()  # config keys, such as "patching.pairs"
     measures: tuple[Measure, ...] = ()
-    wanted: Callable[[Config], bool] = lambda config: True  # whether its measures are taken
+    wanted: Callable[[Config], bool] = lambda config: True  # whether its verdicts are taken

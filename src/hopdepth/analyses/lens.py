@@ -1,24 +1,20 @@
 """The logit lens, with the residual-stream measures that come from the same pass."""
 
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from hopdepth.analyses.analysis import Analysis, Measure
-from hopdepth.analyses.chunks import batches, resumable
+from hopdepth.analyses.analysis import READOUT, Analysis, Measure
 from hopdepth.analyses.crossings import depth_table, stays_from
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
-from hopdepth.tasks import Story
 
 
-def run(model: Any, stories: Sequence[Story], folder: Path) -> list[pd.DataFrame]:
-    from hopdepth.analyses.passes.lens import lens_and_residual
+def run(trial: Any) -> list[pd.DataFrame]:
+    from hopdepth.analyses.passes.lens import lens_tables
 
-    return resumable(folder, batches(stories, 100), partial(lens_and_residual, model), "stories")
+    return lens_tables(trial)
 
 
 def flops(size: Size, groups: Sequence[Group], config: Config) -> float:
@@ -34,14 +30,14 @@ def plausibility_depth(lens: pd.DataFrame, plausible: float) -> pd.DataFrame:
     return depth_table(lens, reached.groupby(lens.story_id).min())
 
 
-_READS_OUT = ("reads out later", "reads out earlier")
 _ANSWER = Measure(
     "answer",
-    "answer depth",
-    "Answer depth is the layer from which the right answer stays the top candidate; an unsolved story counts as one "
+    "the layer at which the answer shows",
+    "This is the layer from which the right answer stays the top candidate; an unsolved story counts as one "
     "past the last. A verdict needs both slopes.",
     answer_depth,
-    verdicts=_READS_OUT,
+    role=READOUT,
+    label="lens",
 )
 _PLAUSIBILITY = Measure(
     "plausibility",
@@ -50,6 +46,5 @@ _PLAUSIBILITY = Measure(
     "never does counts as one past the last.",
     plausibility_depth,
     settings=("depth.plausible",),
-    verdicts=_READS_OUT,
 )
 ANALYSIS = Analysis("lens", "stories", ("lens", "residual"), run, flops, measures=(_ANSWER, _PLAUSIBILITY))

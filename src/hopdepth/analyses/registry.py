@@ -1,5 +1,6 @@
 """Every analysis. Each module named here has a record called ANALYSIS."""
 
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from operator import attrgetter
@@ -9,6 +10,7 @@ from hopdepth.settings.keys import Config
 
 # By name, so that a job's code digest covers its own analysis and no other.
 MODULES = ("lens", "cutoff", "skipping", "patching", "examples", "perplexity")
+CONCLUDING = "cutoff"  # the rule that measures all that a conclusion needs
 
 
 def module_of(analysis: str) -> str:
@@ -20,13 +22,34 @@ def analyses() -> dict[str, Analysis]:
     return {name: import_module(module_of(name)).ANALYSIS for name in MODULES}
 
 
-def writer_of(table: str) -> Analysis | None:
-    return next((analysis for analysis in analyses().values() if table in analysis.tables), None)
-
-
+@cache
 def measures() -> dict[str, Measure]:
-    return {measure.name: measure for analysis in analyses().values() for measure in analysis.measures}
+    found = [replace(one, table=one.table or own.tables[0]) for own in analyses().values() for one in own.measures]
+    return {measure.name: measure for measure in found}
+
+
+def assessed() -> dict[str, Measure]:
+    """Those that take part in conclusions."""
+    return {name: measure for name, measure in measures().items() if measure.role}
 
 
 def measure_settings(config: Config) -> dict[str, object]:
     return {key: attrgetter(key)(config) for measure in measures().values() for key in measure.settings}
+
+
+def writer_of(table: str) -> Analysis | None:
+    return next((analysis for analysis in analyses().values() if table in analysis.tables), None)
+
+
+@cache
+def jobs() -> dict[str, list[Analysis]]:
+    """The analyses that each rule runs. Those behind a conclusion share one job, and so one pass."""
+    shared = [one for one in analyses().values() if any(measure.role for measure in one.measures)]
+    alone = {name: [one] for name, one in analyses().items() if one not in shared or name == "lens"}
+    return alone | {CONCLUDING: shared}
+
+
+def rule_for(table: str, *, test_set: bool) -> str | None:
+    """No conclusion is drawn from other sets, so there the lens is a job by itself."""
+    rules = [name for name, own in jobs().items() if any(table in one.tables for one in own)]
+    return rules[-1 if test_set else 0] if rules else None

@@ -1,23 +1,20 @@
 """Leaving out each block in turn."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from hopdepth.analyses.analysis import Analysis, Measure
-from hopdepth.analyses.chunks import batches, resumable
 from hopdepth.analyses.crossings import depth_table
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
-from hopdepth.tasks import Story
 
 
-def run(model: Any, stories: Sequence[Story], folder: Path) -> list[pd.DataFrame]:
-    from hopdepth.analyses.passes.skipping import skip_blocks
+def run(trial: Any) -> list[pd.DataFrame]:
+    from hopdepth.analyses.passes.skipping import skipping_table
 
-    return resumable(folder, batches(stories, 100), lambda chunk: [skip_blocks(model, chunk)], "stories")
+    return [skipping_table(trial)]
 
 
 def flops(size: Size, groups: Sequence[Group], config: Config) -> float:

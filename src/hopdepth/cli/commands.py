@@ -108,7 +108,12 @@ def _config_files(args: argparse.Namespace) -> list[Path]:
     if args.preset not in PRESETS:
         raise HopdepthError(f"Unknown preset '{args.preset}'. {suggest(args.preset, PRESETS)}")
     preset = [] if args.preset == "default" else [WORKFLOW / "config" / f"{args.preset}.yaml"]
-    return [*preset, *([_FOLDER_CONFIG] if _FOLDER_CONFIG.is_file() else []), *args.configfile]
+    return [
+        WORKFLOW / "config" / "config.yaml",
+        *preset,
+        *([_FOLDER_CONFIG] if _FOLDER_CONFIG.is_file() else []),
+        *args.configfile,
+    ]
 
 
 def _run(args: argparse.Namespace, rest: list[str]) -> None:
@@ -201,9 +206,7 @@ def _load(args: argparse.Namespace) -> tuple[Any, list[Any]]:
     model = load_model(args.model, allow_pickle=args.allow_pickle)
     gc.freeze()
     gc.enable()
-    prompting = {key: getattr(keys, key) for key in Prompting.__dataclass_fields__}
-    prompting["chat"] |= args.chat
-    return model.prompted(**prompting), stories
+    return model.prompted(**Prompting.of(keys.model_copy(update={"chat": keys.chat or args.chat})).changes), stories
 
 
 def _check(args: argparse.Namespace, _: list[str]) -> None:

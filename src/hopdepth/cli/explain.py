@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hopdepth.analyses.passes.lens import lens_grid
+from hopdepth.analyses.passes.examples import lens_grid
 from hopdepth.engine.model import Model
 from hopdepth.errors import HopdepthError
 from hopdepth.patching import patch
@@ -11,7 +11,7 @@ from hopdepth.patching.alignment import align
 from hopdepth.plots import explanation
 from hopdepth.plots.render import save
 from hopdepth.plots.style import theme
-from hopdepth.prompts.tokens import encode_prompts
+from hopdepth.prompts.joining import encode_prompts
 
 _MOST_TOKENS = 200
 

@@ -15,11 +15,10 @@ import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from hopdepth.analyses.passes.attention import attention_to
-from hopdepth.analyses.passes.cached import layer_tables
-from hopdepth.analyses.passes.lens import lens_and_residual, logit_lens
+from hopdepth.analyses.passes.examples import attention_to
+from hopdepth.analyses.passes.lens import logit_lens
 from hopdepth.analyses.passes.perplexity import text_perplexity
-from hopdepth.analyses.passes.skipping import skip_blocks
+from hopdepth.analyses.passes.trial import tables_of
 from hopdepth.engine.model import Model
 from hopdepth.loading.tiny import story_tokenizer
 from hopdepth.loading.weights import DTYPES, usable_device
@@ -27,6 +26,7 @@ from hopdepth.loading.wrapping import wrap_model
 from hopdepth.patching import patch, patch_heads
 from hopdepth.runtime.files import write_json
 from hopdepth.stories import generate_stories
+from hopdepth.tasks.sets import Stories
 
 Row = dict[str, Any]
 _KEYS = (
@@ -85,8 +85,7 @@ def _checks(kind: str, dtype: str, device: torch.device) -> Iterator[Row]:
     yield _tried("load", load)
     if not made:
         return
-    model, plain = made[0], copy.copy(made[0])
-    plain.fast_length = 0
+    model, plain = made[0], made[0].without_the_fast_pass()
     for name, analysis in _ANALYSES.items():
         yield _tried(name, partial(_compared, analysis, model, plain, _TOLERANCE[dtype]))
     yield _tried("perplexity and attention", partial(_against_transformers, model, _TOLERANCE[dtype]))
@@ -105,19 +104,17 @@ def _tried(name: str, check: Callable[[], Row]) -> Row:
 
 
 def _patched(model: Model, site: str) -> Any:
-    engine = "fast" if model.fast_length else "hooks"
-    return patch(model, *_PAIR, range(2, 40, 6), site=site, answers=_ANSWERS, engine=engine).logit_diff
+    return patch(model, *_PAIR, range(2, 40, 6), site=site, answers=_ANSWERS).logit_diff
+
+
+def _table(model: Model, name: str) -> Any:
+    return tables_of(model, Stories.of(_STORIES[:: 3 if name == "skipping" else 1]), [name])[name]
 
 
 _ANALYSES: dict[str, Callable[[Model], Any]] = {
-    "lens and residual": lambda model: np.concatenate(
-        [
-            table[name]
-            for table, name in zip(lens_and_residual(model, _STORIES), ("answer_loss", "cosine_all"), strict=True)
-        ]
-    ),
-    "cutoff": lambda model: layer_tables(model, _STORIES, ["cutoff"], seed=0)["cutoff"].right.astype(float),
-    "skipping": lambda model: np.log(skip_blocks(model, _STORIES[::3]).p_skipped),
+    "lens and residual": lambda model: [*_table(model, "lens").answer_loss, *_table(model, "residual").cosine_all],
+    "cutoff": lambda model: _table(model, "cutoff").right.astype(float),
+    "skipping": lambda model: np.log(_table(model, "skipping").p_skipped),
     **{f"patching, {site}": partial(_patched, site=site) for site in ("residual", "attention", "mlp")},
     "patching, heads": lambda model: patch_heads(model, *_PAIR, answers=_ANSWERS).logit_diff,
 }

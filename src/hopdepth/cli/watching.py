@@ -20,7 +20,6 @@ _STAGES = {
         "fetch",
         "stand_in",
         "untrained",
-        "check_task",
         "corpus",
     ),
     "Finetuning": ("finetune",),

@@ -1,57 +1,61 @@
 """From a model and its stories to depths, and to a conclusion. Only calling these imports torch."""
 
-import math
-from collections import Counter
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import pandas as pd
 
-from hopdepth.analyses.cutoff import reading
+from hopdepth.analyses.registry import assessed
 from hopdepth.depth.conclusions import Assessment, conclude
-from hopdepth.depth.measured import MEASURES, depths_of, measured
+from hopdepth.depth.measured import depths_of, measured, tables_for, with_counted
+from hopdepth.depth.skill import Skill
 from hopdepth.errors import HopdepthError, listed, whole_number
-from hopdepth.tasks.candidates import candidates_for
+from hopdepth.runtime.files import PathLike
 from hopdepth.tasks.records import Story
-from hopdepth.tasks.registry import task_of
+from hopdepth.tasks.sets import Stories
 
 
 def story_depths(
     model: Any,
     stories: Sequence[Story],
     *,
-    measures: Sequence[str] = tuple(MEASURES),
+    measures: Sequence[str] | None = None,
     seed: int = 0,
     readout: Any = None,
+    keep_in: PathLike | None = None,
 ) -> pd.DataFrame:
     """A row for each story and measure. Where `solved` is false the answer is never reached, and the depth is L + 1."""
-    measures = [measures] if isinstance(measures, str) else listed("measures", measures)
-    if not measures or any(name not in list(MEASURES) for name in measures):
-        raise HopdepthError(f"measures must be a list out of {list(MEASURES)}, not {measures}.")
-    measures = list(dict.fromkeys(measures))
-    return depths_of(_tables(model, listed("stories", stories), measures, seed, readout), measures)
+    names = list(assessed()) if measures is None else [measures] if isinstance(measures, str) else measures
+    if not (names := listed("measures", names)) or any(name not in list(assessed()) for name in names):
+        raise HopdepthError(f"measures must be a list out of {list(assessed())}, not {names}.")
+    names, own = list(dict.fromkeys(names)), Stories.of(stories).require_depths()
+    tables = _tables(model, own, tables_for(names), seed, readout, keep_in)
+    return with_counted(depths_of(own, tables, names), Skill.of(own, tables["lens"]))
 
 
 def assess(
-    model: Any, stories: Sequence[Story], *, seed: int = 0, covariates: Sequence[str] = (), readout: Any = None
+    model: Any,
+    stories: Sequence[Story],
+    *,
+    seed: int = 0,
+    covariates: Sequence[str] = (),
+    readout: Any = None,
+    keep_in: PathLike | None = None,
 ) -> Assessment:
-    """Whether the model computes deeper on the harder stories. `covariates` are keys of the stories' `details`."""
-    stories, covariates = listed("stories", stories), listed("covariates", covariates)
-    tables = _tables(model, stories, list(MEASURES), seed, readout) | {"reading": reading(model, stories, seed=seed)}
-    return conclude(measured(model.name, task_of(stories), stories, tables, covariates), seed=seed)
+    """Whether the model computes deeper on the harder stories. `covariates` are keys of the stories' `details`.
+
+    Finished chunks are kept in the folder `keep_in`, from which the same call goes on if it is stopped.
+    """
+    own = Stories.of(stories).require_depths()
+    beside = own.covariates(listed("covariates", covariates))
+    tables = _tables(model, own, [*tables_for(list(assessed())), "reading"], seed, readout, keep_in)
+    return conclude(measured(model.name, own, tables, beside), seed=seed)
 
 
-def _tables(model: Any, stories: list[Story], measures: list[str], seed: int, readout: Any) -> dict[str, pd.DataFrame]:
-    from hopdepth.analyses.passes.cached import layer_tables
+def _tables(
+    model: Any, stories: Stories, tables: list[str], seed: int, readout: Any, keep_in: PathLike | None
+) -> dict[str, pd.DataFrame]:
+    from hopdepth.analyses.passes.trial import folder_for, tables_of
 
-    candidates_for(stories)
-    if odd := next(
-        (story for story in stories if not (isinstance(story.hops, Real) and math.isfinite(story.hops))), None
-    ):
-        raise HopdepthError(f"The hops of story {odd.id} must be a number, not {odd.hops!r}.")
-    ((name, count),) = Counter(story.id for story in stories).most_common(1)
-    if count > 1:
-        raise HopdepthError(f"{count} stories have the id {name!r}. Give each its own.")
-    wanted = [MEASURES[name] for name in measures]
-    return layer_tables(model, stories, wanted, seed=whole_number("seed", seed, 0), readout=readout)
+    folder = None if keep_in is None else folder_for(model, stories, tables, keep_in, seed, readout)
+    return tables_of(model, stories, tables, seed=whole_number("seed", seed, 0), readout=readout, folder=folder)

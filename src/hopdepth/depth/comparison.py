@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from hopdepth.depth.conclusions import INCONCLUSIVE, Assessment
-from hopdepth.depth.measured import MEASURES
+from hopdepth.analyses.analysis import CAUSE
+from hopdepth.analyses.registry import assessed
+from hopdepth.depth.conclusions import INCONCLUSIVE, Assessment, with_role
 from hopdepth.depth.sentences import interval
-from hopdepth.depth.trends import FALLS, FLAT, RISES, Trend, usable_depths
+from hopdepth.depth.trends import FALLS, FLAT, RISES, Trend
 from hopdepth.errors import HopdepthError
 
 
@@ -35,23 +36,28 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
         .equals(other.stories[["prompt", "difficulty"]].sort_index())
     ):
         raise HopdepthError("The two assessments are of different stories, so their depths cannot be paired.")
-    trends = {}
-    for name in MEASURES:
-        table = usable_depths(one, name)
-        theirs = usable_depths(other, name).depth.reindex(table.index)
-        table = table.assign(depth=table.depth - theirs * one.layers / other.layers)
+    trends, (cause,), (ours, others) = {}, with_role(CAUSE), (one.skill.layers, other.skill.layers)
+    for name in assessed():
+        table = one.counted(name)
+        theirs = other.counted(name).depth.reindex(table.index)
+        table = table.assign(depth=table.depth - theirs * ours / others)
         fitted = first.slopes.slope.notna()[name] and second.slopes.slope.notna()[name]
         trend = Trend.of(one, table.dropna(subset="depth") if fitted else table[:0], seed)
         plain, adjusted = (slope and slope.corrected(comparisons) for slope in (trend.plain, trend.adjusted))
         trends[name] = replace(trend, plain=plain, adjusted=adjusted)
     slopes = pd.DataFrame([{"measure": name, **trend.row()} for name, trend in trends.items()], list(trends))
-    if not (slope := trends["cutoff"].slope):
+    if not (slope := trends[cause].slope):
         return Comparison(
             INCONCLUSIVE, "It takes two models that each have a slope, and stories that both solve.", slopes
         )
-    conclusion = {RISES: "differ", FALLS: "differ", FLAT: "no difference"}.get(slopes.trend["cutoff"], INCONCLUSIVE)
+    conclusion = {RISES: "differ", FALLS: "differ", FLAT: "no difference"}.get(slopes.trend[cause], INCONCLUSIVE)
     reason = (
-        f"On {len(trends['cutoff'].table)} stories that both solve, the cutoff's slope for {one.name} less that for "
+        f"On {len(trends[cause].table)} stories that both solve, the {cause}'s slope for {one.name} less that for "
         f"{other.name} is {interval(slope.slope, slope.low, slope.high)} layers a {one.task.wording.step}."
     )
+    if ours != others:
+        reason += (
+            f" They have {ours} and {others} layers, so depths are compared as shares of those: the second's are "
+            f"rescaled to the first's layers, by {ours / others:.2f}."
+        )
     return Comparison(conclusion, reason, slopes)

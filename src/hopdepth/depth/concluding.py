@@ -7,14 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from hopdepth.analyses.analysis import CAUSE
 from hopdepth.depth.comparison import compare
-from hopdepth.depth.conclusions import CONFOUNDED, DEEPER, Assessment, conclude
+from hopdepth.depth.conclusions import CONFOUNDED, DEEPER, Assessment, conclude, with_role
 from hopdepth.depth.measured import measured
 from hopdepth.depth.sentences import interval
 from hopdepth.depth.trends import RISES
 from hopdepth.tables import read_table
-from hopdepth.tasks.records import load_stories
 from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.sets import stored_stories
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class Case:
         return [self.stories, *self.tables.values()]
 
 
-def conclusion_tables(cases: Sequence[Case], seed: int) -> dict[str, pd.DataFrame]:
-    found = {(case.who, case.task): one for case in cases if (one := assessed(case, seed))}
+def conclusion_tables(cases: Sequence[Case], seed: int, margin: float | None = None) -> dict[str, pd.DataFrame]:
+    found = {(case.who, case.task): one for case in cases if (one := assessment_of(case, seed, margin))}
     found = {
         (who, task): _controlled(one, found.get((who, tasks()[task].control))) for (who, task), one in found.items()
     }
@@ -69,14 +70,15 @@ def conclusion_tables(cases: Sequence[Case], seed: int) -> dict[str, pd.DataFram
     }
 
 
-def assessed(case: Case, seed: int) -> Assessment | None:
-    task, tables = tasks()[case.task], {name: read_table(path) for name, path in case.tables.items()}
-    stories = list(filter(task.keeps, load_stories(case.stories)))
-    return conclude(measured(str(case.who), task, stories, tables), seed=seed) if stories else None
+def assessment_of(case: Case, seed: int, margin: float | None = None) -> Assessment | None:
+    if not (stories := stored_stories(case.stories, case.task)):
+        return None
+    tables = {name: read_table(path) for name, path in case.tables.items()}
+    return conclude(measured(str(case.who), stories, tables, stories.covariates(), margin), seed=seed)
 
 
 def _controlled(one: Assessment, control: Assessment | None) -> Assessment:
-    if not control or one.conclusion != DEEPER or pd.isna((cutoff := control.slopes.loc["cutoff"]).slope):
+    if not control or one.conclusion != DEEPER or pd.isna((cutoff := control.slopes.loc[with_role(CAUSE)[0]]).slope):
         return one
     slope = interval(cutoff.slope, cutoff.low, cutoff.high)
     found = f"Asked something of the same texts that takes one lookup, its slope is {slope}"
@@ -91,16 +93,17 @@ def _summary(one: Assessment) -> dict[str, Any]:
         "conclusion": one.conclusion,
         "reason": one.reason,
         "stories": len(found.stories),
-        "candidate_accuracy": found.stories.right.mean(),
-        "chance": found.chance,
+        "candidate_accuracy": found.skill.accuracy,
+        "chance": found.skill.chance,
         "best_shortcut": found.shortcuts.idxmax(),
         "shortcut_accuracy": found.shortcuts.max(),
         "scrambled_accuracy": found.stories.scrambled.astype(float).mean(),
         **_flat(one.slopes),
         "margin": one.slopes.margin.iloc[0],
-        "layers": found.layers,
+        "layers": found.skill.layers,
     }
 
 
 def _flat(slopes: pd.DataFrame) -> dict[str, float]:
-    return {f"{measure}_{part}": slopes[part][measure] for measure in slopes.index for part in ("slope", "low", "high")}
+    parts = ("slope", "low", "high", "stories")
+    return {f"{measure}_{part}": slopes[part][measure] for measure in slopes.index for part in parts}

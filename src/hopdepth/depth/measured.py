@@ -2,90 +2,85 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
-from hopdepth.analyses.cutoff import right_from
-from hopdepth.analyses.lens import answer_depth
-from hopdepth.errors import HopdepthError
-from hopdepth.tasks.own.rows import column_name
-from hopdepth.tasks.records import Story
-from hopdepth.tasks.shortcuts import chance, mention_guesses
+from hopdepth.analyses.registry import assessed, measures
+from hopdepth.depth.skill import Skill
+from hopdepth.tasks.sets import Stories
 from hopdepth.tasks.task import Task
 
-MEASURES = {"answer": "lens", "cutoff": "cutoff", "probe": "probe"}  # and the table of each
 LENGTH = "length"
+
+
+def tables_for(names: Sequence[str]) -> list[str]:
+    """The lens says which stories are solved."""
+    return list(dict.fromkeys(["lens", *(measures()[name].table for name in names)]))
+
+
+def depths_of(stories: Stories, tables: Mapping[str, pd.DataFrame], names: Sequence[str]) -> pd.DataFrame:
+    parts = [measures()[name].depths(tables[measures()[name].table]).assign(measure=name) for name in names]
+    table = pd.concat(parts, ignore_index=True).rename(columns={"crossed": "solved"})
+    table = table[table.story_id.isin(stories.table.index)].reset_index(drop=True)
+    return table[["story_id", "hops", "measure", "depth", "solved"]]
+
+
+def keeping_up(depths: pd.DataFrame, skill: Skill) -> pd.Series:
+    """For each measure, the share of the solved stories in which it ends on the right answer too."""
+    return depths[depths.story_id.isin(skill.solved.index)].groupby("measure").solved.mean()
+
+
+def with_counted(depths: pd.DataFrame, skill: Skill) -> pd.DataFrame:
+    """With each story's `difficulty` and `cluster`, and whether a slope rests on it."""
+    counted = depths.solved & depths.story_id.isin(skill.solved.index)
+    kept_up = depths.measure.map(keeping_up(depths, skill)).astype(float)
+    counted &= kept_up >= depths.measure.map(lambda name: measures()[name].keeps_up)
+    # Layer 0 knows only the final token. Unless that gives the answer away, being right from there on is luck.
+    given_away = (depths.depth == 0).groupby(depths.measure).transform("mean") > skill.chance + 0.1
+    about = skill.stories.loc[depths.story_id]
+    return depths.assign(
+        counted=counted & ((depths.depth > 0) | given_away),
+        difficulty=about.difficulty.to_numpy(),
+        cluster=pd.factorize(about.cluster)[0],
+    )
 
 
 @dataclass(frozen=True)
 class Measured:
     name: str
     task: Task
-    # Indexed by story_id: prompt, difficulty, answer, cluster, right, p_candidates, scrambled, and perhaps twin.
-    stories: pd.DataFrame
-    covariates: pd.DataFrame  # with the same index; the length is one of them
-    depths: pd.DataFrame
-    layers: int
-    chance: float
+    skill: Skill  # whose stories also say whether the model is right when they are `scrambled`
+    covariates: pd.DataFrame  # by story_id; the length is one of them
+    found: pd.DataFrame  # each story's depth by each measure
     shortcuts: pd.Series  # the accuracy of each
+    margin_share: float | None = None
+    template_unused: bool = False
 
+    @property
+    def stories(self) -> pd.DataFrame:
+        return self.skill.stories
 
-def depths_of(tables: Mapping[str, pd.DataFrame], measures: Sequence[str]) -> pd.DataFrame:
-    parts = [
-        (answer_depth if name == "answer" else right_from)(tables[MEASURES[name]]).assign(measure=name)
-        for name in measures
-    ]
-    table = pd.concat(parts, ignore_index=True).rename(columns={"crossed": "solved"})
-    return table[["story_id", "hops", "measure", "depth", "solved"]]
+    @cached_property
+    def depths(self) -> pd.DataFrame:
+        return with_counted(self.found, self.skill)
+
+    def counted(self, measure: str) -> pd.DataFrame:
+        """The stories that a measure's slope rests on, with their `depth`."""
+        depths = self.depths[(self.depths.measure == measure) & self.depths.counted].set_index("story_id").depth
+        return self.stories[self.stories.index.isin(depths.index)].join(depths)
 
 
 def measured(
-    name: str, task: Task, stories: Sequence[Story], tables: Mapping[str, pd.DataFrame], covariates: Sequence[str] = ()
+    name: str,
+    stories: Stories,
+    tables: Mapping[str, pd.DataFrame],
+    covariates: pd.DataFrame,
+    margin_share: float | None = None,
 ) -> Measured:
-    """`covariates` are keys of the stories' details, to fit beside any that the task has."""
-    ids, layers = pd.Index([story.id for story in stories], name="story_id"), int(tables["lens"].layer.max())
-    tables = {name: table[table.story_id.isin(ids)] for name, table in tables.items()}
-    last, reading = (
-        table.set_index("story_id") for table in (tables["lens"].query(f"layer == {layers}"), tables["reading"])
-    )
-    about = pd.DataFrame([{"hops": story.hops, **task.about(story)} for story in stories], ids)
-    table = pd.DataFrame(
-        {
-            "prompt": [story.prompt for story in stories],
-            "difficulty": about[task.fits[0][0]],
-            "answer": [story.answer for story in stories],
-            "cluster": about.cluster,
-            "right": last.constrained_correct,
-            "p_candidates": last.p_family,
-            "scrambled": reading.scrambled,
-        },
-        ids,
-    )
-    if all("twin" in story.details for story in stories):
-        table["twin"] = [str(story.details["twin"]) for story in stories]
-    others = pd.DataFrame([task.covariates(story) | _named(story, covariates) for story in stories], ids)
-    others = others.apply(_as_numbers).rename(columns=lambda name: f"`{name}`")
-    if not task.difficulty_is_length:
-        others.insert(0, LENGTH, reading.tokens)
-    guesses = task.examine(stories).filter(like="guess_").combine_first(mention_guesses(stories))
-    shortcuts = (
-        guesses.astype("boolean")
-        .fillna(False)
-        .mean()
-        .rename(lambda name: name.removeprefix("guess_").replace("_", " "))
-    )
-    shortcuts["always one answer"] = table.answer.value_counts(normalize=True).max()
-    return Measured(name, task, table, others, depths_of(tables, list(MEASURES)), layers, chance(stories), shortcuts)
-
-
-def _named(story: Story, covariates: Sequence[str]) -> dict[str, object]:
-    found = {name: story.details.get(name, story.details.get(column_name(name))) for name in covariates}
-    if missing := [name for name, value in found.items() if pd.isna(value)]:
-        raise HopdepthError(f"Story {story.id} has no `{missing[0]}` among its details, so it cannot be a covariate.")
-    return found
-
-
-def _as_numbers(column: pd.Series) -> pd.Series:
-    """A file's cells are text, and text would be fitted as groups."""
-    numbers = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
-    return numbers if numbers.abs().lt(float("inf")).all() else column.astype(str)
+    skill, reading = Skill.of(stories, tables["lens"]), tables["reading"].set_index("story_id")
+    skill = Skill(skill.stories.assign(scrambled=reading.scrambled), skill.chance, skill.layers)
+    if not stories.task.difficulty_is_length:
+        covariates = reading.tokens.loc[covariates.index].to_frame(LENGTH).join(covariates)
+    depths, unused = depths_of(stories, tables, list(assessed())), bool(reading.template_unused.any())
+    return Measured(name, stories.task, skill, covariates, depths, stories.shortcuts, margin_share, unused)

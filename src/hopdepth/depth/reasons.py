@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator
 
-from hopdepth.depth.measured import Measured
+from hopdepth.analyses.analysis import READOUT
+from hopdepth.analyses.registry import assessed
+from hopdepth.depth.measured import Measured, keeping_up
 from hopdepth.depth.sentences import interval
 from hopdepth.depth.slope import Slope
-from hopdepth.depth.trends import FALLS, FLAT, RISES, UNCLEAR, UNFITTED, Trend, solved_stories
+from hopdepth.depth.trends import FALLS, FLAT, RISES, UNCLEAR, UNFITTED, Trend
 
-_AS_WELL = 0.05
-_WHAT = {
-    "answer": "the layer at which its answer shows (the lens)",
-    "cutoff": "the layer up to which it needs the prompt (the cutoff)",
-    "probe": "the layer at which a classifier finds its answer (the probe)",
-}
+_AS_WELL, _FOREGONE = 0.05, 0.6
+_VARY_APART = "It takes stories in which they vary apart."
+
+
+def _label(name: str) -> str:
+    return f"the {assessed()[name].label or name}"
+
+
+def _what(name: str) -> str:
+    return f"{assessed()[name].title} ({_label(name)})"
 
 
 def _rate(found: Measured, slope: Slope | None) -> str:
@@ -21,43 +27,64 @@ def _rate(found: Measured, slope: Slope | None) -> str:
 
 
 def skill(found: Measured) -> str:
-    return f"The model gets {found.stories.right.mean():.0%} right, where guessing gets {found.chance:.0%}."
+    return f"The model gets {found.skill.accuracy:.0%} right, where guessing gets {found.skill.chance:.0%}."
 
 
-def causal(found: Measured, cutoff: Trend, probe: Trend) -> str:
-    more = "more" if cutoff.reading == RISES else "fewer"
-    same = " and ".join(["answer", *found.covariates])
-    second = {
-        UNFITTED: "There are too few stories for the probe, which is a second test of this.",
-        UNCLEAR: "The probe, a second test of this, is unclear.",
-    }.get(
-        probe.reading
-    ) or f"A classifier agrees: the layer at which it finds the answer moves by {_rate(found, probe.slope)}."
-    return (
-        f"On harder stories the model needs the prompt for {more} of its layers before its answer is settled: "
-        f"{_rate(found, cutoff.slope)}, among stories with the same {same}. {second}"
+def not_solved(found: Measured) -> str:
+    reason = f"{skill(found)} That is not clearly better, so its depth says little."
+    if not found.skill.answers:
+        share = found.stories.p_candidates.mean()
+        reason = f"The model gives the candidate answers {share:.2%} of its probability, so it is not answering."
+    elif found.skill.chance > _FOREGONE > found.stories.answer.value_counts(normalize=True).max():
+        reason += " Most prompts offer only one of the candidates: give each story its own `candidates`."
+    return reason + found.template_unused * (
+        " It has a chat template, which was not used: try `task.chat: true`, or `model.prompted(chat=True)`."
     )
 
 
-def confounded(found: Measured, cutoff: Trend) -> str:
+def _unfitted(found: Measured, name: str) -> str:
+    """Completes a sentence about a measure that has no slope."""
+    kept_up = keeping_up(found.found, found.skill).get(name, 0)
+    if found.found.depth[found.found.measure == name].isna().all():
+        return "cannot be fitted, since no story has a rival that is another story's answer"
+    if kept_up < assessed()[name].keeps_up:
+        return f"is set aside, since it finds the answer in only {kept_up:.0%} of the stories that the model solves"
+    return f"has too few stories, {len(found.counted(name))}, that share an answer across difficulties"
+
+
+def causal(found: Measured, trends: dict[str, Trend], cause: str, checks: list[str]) -> str:
+    def second(name: str) -> str:
+        if trends[name].reading in (UNFITTED, UNCLEAR):
+            state = "is unclear" if trends[name].reading == UNCLEAR else _unfitted(found, name)
+            return f"A second test of this, {_label(name)}, {state}."
+        return f"A second test agrees: {_what(name)} moves by {_rate(found, trends[name].slope)}."
+
+    more, same = "more" if trends[cause].reading == RISES else "fewer", " and ".join(["answer", *found.covariates])
+    return (
+        f"On harder stories the model needs the prompt for {more} of its layers before its answer is settled: "
+        f"{_rate(found, trends[cause].slope)}, among stories with the same {same}. {' '.join(map(second, checks))}"
+    )
+
+
+def confounded(found: Measured, name: str, cutoff: Trend) -> str:
     others = " and ".join(found.covariates)
     after = f"difficulty cannot be told from {others} in these stories"
     if cutoff.after != UNFITTED:
         after = f"with {others} fitted too it is {_rate(found, cutoff.adjusted)}"
     return (
-        f"With difficulty, {_WHAT['cutoff']} moves by {_rate(found, cutoff.plain)}. But {after}, so the cause may be "
-        "either. It takes stories in which they vary apart."
+        f"With difficulty, {_what(name)} moves by {_rate(found, cutoff.plain)}. But {after}, so the cause may be "
+        f"either. {_VARY_APART}"
     )
 
 
-def disagreeing(found: Measured, cutoff: Trend, probe: Trend) -> str:
+def disagreeing(found: Measured, trends: dict[str, Trend], one: str, other: str) -> str:
     return (
-        f"Two tests disagree. With difficulty, {_WHAT['cutoff']} moves by {_rate(found, cutoff.slope)}, but "
-        f"{_WHAT['probe']} by {_rate(found, probe.slope)}. More stories would not settle that."
+        f"Two tests disagree. With difficulty, {_what(one)} moves by {_rate(found, trends[one].slope)}, but "
+        f"{_what(other)} by {_rate(found, trends[other].slope)}. More stories would not settle that."
     )
 
 
-def later(found: Measured, lens: Trend, cutoff: Trend) -> str:
+def later(found: Measured, lens: Trend, flat: list[str]) -> str:
     slope, but = (
         (lens.adjusted, "")
         if lens.after == RISES
@@ -65,13 +92,13 @@ def later(found: Measured, lens: Trend, cutoff: Trend) -> str:
     )
     return (
         f"On harder stories the answer shows later in the model, by {_rate(found, slope)}{but}. But it is worked out "
-        f"no later: neither {_WHAT['cutoff']} nor {_WHAT['probe']} moves by {cutoff.margin:.2g}."
+        f"no later: neither {' nor '.join(map(_what, flat))} moves by {lens.margin:.2g}."
     )
 
 
 def no_effect(found: Measured, cutoff: Trend) -> str:
     return (
-        "The model uses about the same layers on hard stories as on easy ones. By each of three measures, depth "
+        "The model uses about the same layers on hard stories as on easy ones. By each measure, depth "
         f"moves by less than {cutoff.margin:.2g} layers a {found.task.wording.step}."
     )
 
@@ -84,16 +111,22 @@ def undecided(found: Measured, trends: dict[str, Trend], *, too_few: bool) -> st
     words = {RISES: "rises", FALLS: "falls", FLAT: "is flat", UNCLEAR: "is unclear"}
     readings = {name: one.before if _entangled(one) else one.reading for name, one in trends.items()}
     parts = [
-        f"{_WHAT[name]} "
-        + (f"{words[readings[name]]}, at {_rate(found, one.slope)}" if one.slope else "needs more stories")
+        f"{_what(name)} "
+        + (f"{words[readings[name]]}, at {_rate(found, one.slope)}" if one.slope else _unfitted(found, name))
         for name, one in trends.items()
     ]
-    factors = [_growth(one) for name, one in trends.items() if readings[name] in (UNCLEAR, UNFITTED)]
-    if _entangled(trends["cutoff"]) or _entangled(trends["probe"]):
+    deciding = {name: one for name, one in trends.items() if assessed()[name].role != READOUT}
+    aside = [name for name, one in deciding.items() if one.table.empty]
+    factors = [
+        _growth(one) for name, one in trends.items() if readings[name] in (UNCLEAR, UNFITTED) and name not in aside
+    ]
+    if any(map(_entangled, deciding.values())):
         advice = (
             f"Difficulty cannot be told from {' and '.join(found.covariates)} in these stories, so more of them are "
-            "unlikely to decide it. It takes stories in which they vary apart."
+            f"unlikely to decide it. {_VARY_APART}"
         )
+    elif aside and FLAT in (readings[name] for name in deciding):
+        advice = f"Without {_label(aside[0])}, it cannot be shown that nothing is worked out later."
     elif factors:
         advice = f"About {_rounded(max(300, count * max(factors)))} stories would decide it."
     else:
@@ -119,10 +152,12 @@ def _rounded(count: float) -> str:
     return f"{float(f'{count:.1g}'):,.0f}"
 
 
-def caveats(found: Measured) -> Iterator[str]:
+def caveats(found: Measured, trends: dict[str, Trend]) -> Iterator[str]:
     yield skill(found)
-    stories, accuracy = found.stories, found.stories.right.mean()
-    unsolved = sorted(set(stories.difficulty) - set(solved_stories(found).difficulty))
+    stories, accuracy = found.stories, found.skill.accuracy
+    if counts := [f"{len(one.table):,} for {_label(name)}" for name, one in trends.items() if one.slope]:
+        yield f"Of its {len(stories):,} stories, the slopes rest on {', '.join(counts)}."
+    unsolved = sorted(set(stories.difficulty) - set(found.skill.solved.difficulty))
     if unsolved and stories.difficulty.nunique() <= len(stories) / 5:
         yield f"It does not solve {', '.join(map(found.task.wording.level.format, unsolved))}, which is left out."
     doubts = []

@@ -7,16 +7,15 @@ from typing import Any
 import pandas as pd
 
 from hopdepth.analyses.analysis import Measure
-from hopdepth.analyses.lens import answer_depth
-from hopdepth.analyses.registry import analyses
-from hopdepth.plots.intervals import mean_interval
+from hopdepth.analyses.registry import measures
+from hopdepth.depth.skill import Skill, margin_of
 from hopdepth.tables import read_table
-from hopdepth.tasks.records import Pair, Story, load_pairs, load_stories
+from hopdepth.tasks.records import Pair, load_pairs
 from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.sets import stored_stories
 from hopdepth.tasks.shortcuts import majority_guess
 from hopdepth.tasks.task import Fits, Task
 
-_ABOVE_GUESSING = 0.05
 _WITHIN_REPLACEMENTS: Fits = (("hops", ("replacement",)),)
 
 
@@ -38,7 +37,7 @@ class Source:
     task: str
     stories: str
     lens: str  # for the accuracy
-    tables: dict[str, str]  # the first table of each analysis whose measures are taken
+    tables: dict[str, str]  # those from which measures are taken
     pairs: str | None = None
     directions: tuple[str, ...] = ()
 
@@ -58,44 +57,37 @@ class Sample:
     accuracy: float
     majority_guess: float
     solved: bool
+    margin: float
     fits: Fits = (("hops", ()),)
 
 
-def samples(source: Source, settings: Mapping[str, object]) -> Iterator[Sample]:
+def samples(source: Source, settings: Mapping[str, object], margin: float | None = None) -> Iterator[Sample]:
     """`settings` has the config keys that the measures read."""
-    task = tasks()[source.task]
-    stories = list(filter(task.keeps, load_stories(source.stories)))
-    answers = answer_depth(read_table(source.lens))
-    skill = _skill(answers[answers.story_id.isin([story.id for story in stories])], stories)
-    about = about_pairs(task, load_pairs(source.pairs)) if source.pairs else about_stories(task, stories)
-    fitted = {"cluster", *(name for term, beside in source.fits for name in (term, *beside))}
+    if not (stories := stored_stories(source.stories, source.task)):
+        return
+    skill = Skill.of(stories, read_table(source.lens))
+    about = about_pairs(stories.task, load_pairs(source.pairs)) if source.pairs else stories.table.reset_index()
+    judged = (skill.accuracy, majority_guess(stories.each, stories.candidates), skill.solves)
+    limit = margin_of(skill.layers, about.hops, margin) if source.pairs else skill.margin(margin)
+    fitted = {"cluster", *(name for term, beside in source.fits for name in (term, *beside))} - {"hops"}
     key, *others = about.columns
     about = about[[key, *(name for name in others if name in fitted)]]
 
     def sample(measure: Measure, table: pd.DataFrame, direction: str) -> Sample:
         depths = measure.depths(table, **{name.rpartition(".")[2]: settings[name] for name in measure.settings})
         labels = asdict(source.labels) | {"measure": measure.name, "direction": direction}
-        return Sample(labels, depths.merge(about, on=key), *skill, source.fits)
+        return Sample(labels, depths.merge(about, on=key), *judged, limit, source.fits)
 
     for name, path in source.tables.items():
         table = read_table(path)
         for direction in source.directions or [""]:
             rows = table[table.source == direction] if direction else table
-            yield from (sample(measure, rows, direction) for measure in analyses()[name].measures)
+            yield from (sample(one, rows, direction) for one in with_verdicts(name))
 
 
-def about_stories(task: Task, stories: Sequence[Story]) -> pd.DataFrame:
-    rows = [{"story_id": story.id, **task.about(story)} for story in stories]
-    return pd.DataFrame(rows, columns=None if rows else ["story_id", "cluster"])
+def with_verdicts(table: str) -> list[Measure]:
+    return [one for one in measures().values() if one.table == table and one.verdicts]
 
 
 def about_pairs(task: Task, pairs: Sequence[Pair]) -> pd.DataFrame:
-    return pd.DataFrame({"pair_id": pair.id, **task.about_pair(pair)} for pair in pairs)
-
-
-def _skill(answers: pd.DataFrame, stories: list[Story]) -> tuple[float, float, bool]:
-    if not stories:
-        return float("nan"), float("nan"), False
-    accuracy = mean_interval(answers.assign(whole=0), ["whole"], "crossed").iloc[0]
-    majority = majority_guess(stories)
-    return float(accuracy["mean"]), majority, bool(accuracy.low > majority + _ABOVE_GUESSING)
+    return pd.DataFrame({"pair_id": pair.id, "hops": pair.hops, **task.about_pair(pair)} for pair in pairs)

@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from hopdepth.depth import verdicts
+from hopdepth.depth.trends import FLAT, UNCLEAR
+from hopdepth.depth.verdicts import UNSOLVED
 
 
 def answers(table: pd.DataFrame) -> dict[str, list[str]]:
@@ -20,13 +21,13 @@ def _sentence(main: Any, *controls: Any) -> str:
     who = f"Pretrained, {main.model}" if main.regime == "pretrained" else f"Finetuned ({main.regime}), {main.model}"
     skill = f"{main.accuracy:.0%} right, against {main.majority_guess:.0%} for the majority guess"
     step = "step of difficulty" if main.control == "own" else "hop"
-    if main.verdict == verdicts.NOT_SOLVED:
+    if main.verdict == UNSOLVED:
         text = f"{who} does not solve the task ({skill}), so its depth says little."
     else:
         claim = {
-            verdicts.NO_EFFECT: f"shows no effect beyond {main.margin:.2f} layers a {step}",
-            verdicts.INCONCLUSIVE: "gives an inconclusive result",
-        }.get(main.verdict, f"{main.verdict} on harder problems")
+            FLAT: f"shows its answer at the same layer, within {main.margin:.2f} a {step}",
+            UNCLEAR: "has an unclear slope",
+        }.get(main.verdict, f"shows its answer {main.verdict} on harder problems")
         text = (
             f"{who} {claim}: {interval(main.slope, main.low, main.high)} layers a {step} over all stories and "
             f"{interval(main.crossed_slope, main.crossed_low, main.crossed_high)} among those it solves ({skill})."

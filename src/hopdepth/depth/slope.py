@@ -8,6 +8,8 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
+from scipy.sparse.linalg import lsmr
 from scipy.special import stdtrit
 
 from hopdepth.errors import HopdepthError, whole_number
@@ -16,6 +18,7 @@ Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]
 RESAMPLES = 2000
 FEWEST_CLUSTERS = 10  # for an interval to be believed
+_MOST_DUMMIES = 30
 _VALUES_AT_ONCE = 1_000_000
 _NOTHING = 1e-7  # of a term's variation: what is left of it below this share is rounding
 
@@ -82,10 +85,12 @@ def depth_slope(
     texts = [pd.factorize(table[name].astype(str))[0] for name in beside if name not in numeric]
     *smaller, groups = sorted([np.zeros(len(table), int), *texts], key=np.max)
     others = [_numbers(table, name)[:, None] for name in numeric]
-    others += [codes[:, None] == np.arange(1, codes.max() + 1) for codes in smaller]
+    # Refitting a column for each of many groups in every resample would take the square of their number.
+    absorbed = [codes for codes in smaller if codes.max() > _MOST_DUMMIES]
+    others += [codes[:, None] == np.arange(1, codes.max() + 1) for codes in smaller if codes.max() <= _MOST_DUMMIES]
     columns = np.column_stack([_numbers(table, term), _numbers(table, "depth"), *others])
     try:
-        return _fit(columns - columns.mean(axis=0), table[unit], seed, groups).corrected(comparisons)
+        return _fit(columns - columns.mean(axis=0), table[unit], seed, groups, absorbed).corrected(comparisons)
     except Unidentified:
         raise Unidentified(
             f"`{term}` does not vary apart from {', '.join(map(str, beside))}, so it has no slope."
@@ -118,14 +123,22 @@ def _numbers(table: pd.DataFrame, name: str) -> Floats:
     return values
 
 
-def _fit(columns: Floats, clusters: pd.Series, seed: int, groups: Codes | None = None) -> Slope:
+def _fit(
+    columns: Floats, clusters: pd.Series, seed: int, groups: Codes | None = None, absorbed: Sequence[Codes] = ()
+) -> Slope:
     """`columns` are the term, the outcome, and whatever is fitted beside the term.
 
-    Each of `groups` has a level of its own. Taking away their means fits those without a column for each.
+    Each of `groups` has a level of its own. Taking away their means fits those without a column for each. The
+    `absorbed` groups are fitted once, and not again in each resample.
     """
     # At one size, so that no column is taken for another's rounding.
     sizes = np.linalg.norm(columns, axis=0)
     columns = columns / np.where(sizes > 0, sizes, 1)
+    if groups is not None and absorbed:
+        rows = np.arange(len(columns))
+        design = hstack([csr_array((1 / np.sqrt(np.bincount(one))[one], (rows, one))) for one in (groups, *absorbed)])
+        fitted = [design @ lsmr(design, one, atol=1e-13, btol=1e-13, maxiter=5000)[0] for one in columns.T]
+        columns = columns - np.column_stack(fitted)
     if groups is not None:
         columns = columns - pd.DataFrame(columns).groupby(groups).transform("mean").to_numpy()
     term, outcome, others = columns[:, 0], columns[:, 1], columns[:, 2:]
@@ -145,9 +158,13 @@ def _fit(columns: Floats, clusters: pd.Series, seed: int, groups: Codes | None =
     leverage = np.bincount(cluster, own**2)
     degrees = max(1.0, float(leverage.sum() ** 2 / (leverage**2).sum()) - 1)
     # A group that lies within one cluster is resampled with it, and so uses none up.
-    levels = 0 if groups is None else (pd.Series(cluster).groupby(groups).nunique() > 1).sum()
-    bounded = count > 1 + others.shape[1] + levels and len(shifts) >= RESAMPLES / 2
-    error = units * float(shifts.std(ddof=1)) * math.sqrt(count / (count - 1)) if bounded else math.inf
+    sets = [] if groups is None else [groups, *absorbed]
+    levels = [int((pd.Series(cluster).groupby(codes).nunique() > 1).sum()) for codes in sets]
+    bounded = count > 1 + others.shape[1] + sum(levels) and len(shifts) >= RESAMPLES / 2
+    # What was fitted once has shrunk the residuals, as no resample shows.
+    spare = count - sum(levels[:1])
+    widening = count / (count - 1) * spare / (spare - sum(levels[1:])) if bounded else math.inf
+    error = units * float(shifts.std(ddof=1)) * math.sqrt(widening) if bounded else math.inf
     return Slope(units * slope, error, degrees, count, own_share=float(own @ own))
 
 

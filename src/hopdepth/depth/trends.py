@@ -1,6 +1,7 @@
-"""Whether one measure's depth rises with difficulty, falls, or stays flat."""
+"""From depths to words: one fit, and one reading of it against the margin. Verdicts and conclusions both use them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,38 +11,21 @@ from hopdepth.depth.measured import LENGTH, Measured
 from hopdepth.depth.slope import FEWEST_CLUSTERS, Slope, Unidentified, depth_slope
 
 RISES, FALLS, FLAT, UNCLEAR, UNFITTED = "rises", "falls", "flat", "unclear", "not fitted"
-SEPARABLE = 0.05  # the least share of difficulty's variance that must be its own
+SEPARABLE = 0.05  # the least share of a term's variance that must be its own
 _FEWEST_DEGREES = 5
 _FEW_LENGTHS = 12
-_PROBE_KEEPS_UP = 0.7  # the share of the model's right answers that the probe must get too
 
 
-def margin_of(found: Measured, table: pd.DataFrame) -> float:
-    """Half a layer, or a twentieth of the layers if that is more, between the easiest stories and the hardest."""
-    spread = table.difficulty.max() - table.difficulty.min()
-    return max(0.5, found.layers / 20) / spread if spread > 0 else math.nan
+def fit(table: pd.DataFrame, seed: int, term: str, beside: Sequence[str] = ()) -> Slope | None:
+    """None if the term cannot be told from what is fitted beside it."""
+    try:
+        slope = depth_slope(table, seed=seed, term=term, beside=beside)
+    except Unidentified:
+        return None
+    return slope if slope.own_share >= SEPARABLE else None
 
 
-def solved_stories(found: Measured) -> pd.DataFrame:
-    """Those that the model gets right, at the difficulties where most of its right answers are not guesses.
-
-    Counting an unsolved story as deep would turn falling accuracy into a slope.
-    """
-    stories, least = found.stories, 2 * found.chance / (1 + found.chance)
-    return stories[stories.right & (stories.right.groupby(stories.difficulty).transform("mean") > least)]
-
-
-def usable_depths(found: Measured, measure: str) -> pd.DataFrame:
-    """The solved stories, with their `depth`."""
-    depths, solved = found.depths[found.depths.measure == measure].set_index("story_id"), solved_stories(found)
-    table = solved.join(depths.depth)[depths.solved[solved.index]]
-    if measure == "probe" and len(table) < _PROBE_KEEPS_UP * len(solved):
-        return table[:0]
-    # Layer 0 knows only the final token. Unless that gives the answer away, being right from there on is luck.
-    return table[table.depth > 0] if (depths.depth == 0).mean() <= found.chance + 0.1 else table
-
-
-def fit(found: Measured, table: pd.DataFrame, seed: int, *, adjusted: bool) -> Slope | None:
+def _controlled(found: Measured, table: pd.DataFrame, seed: int, *, adjusted: bool) -> Slope | None:
     """Among stories with the same answer, or within twins. `adjusted` fits the covariates too."""
     beside = table[["answer"]]
     if "twin" in table and (found.stories.groupby("twin").difficulty.nunique() > 1).mean() > 0.5:
@@ -54,12 +38,7 @@ def fit(found: Measured, table: pd.DataFrame, seed: int, *, adjusted: bool) -> S
             beside = (
                 beside.assign(length=length.astype(str)) if few else beside.assign(length=length, log=np.log(length))
             )
-    try:
-        columns = table[["difficulty", "depth", "cluster"]].join(beside)
-        slope = depth_slope(columns, seed=seed, term="difficulty", beside=list(beside))
-    except Unidentified:
-        return None
-    return slope if slope.own_share >= SEPARABLE else None
+    return fit(table[["difficulty", "depth", "cluster"]].join(beside), seed, "difficulty", list(beside))
 
 
 def trend_of(slope: Slope | None, margin: float) -> str:
@@ -80,10 +59,10 @@ class Trend:
 
     @classmethod
     def of(cls, found: Measured, table: pd.DataFrame, seed: int) -> "Trend":
-        plain = fit(found, table, seed, adjusted=False)
+        plain = _controlled(found, table, seed, adjusted=False)
         varies = (found.covariates.loc[table.index].nunique() > 1).any()
-        adjusted = fit(found, table, seed, adjusted=True) if plain and varies else plain
-        return cls(table, margin_of(found, solved_stories(found)), plain, adjusted)
+        adjusted = _controlled(found, table, seed, adjusted=True) if plain and varies else plain
+        return cls(table, found.skill.margin(found.margin_share), plain, adjusted)
 
     @property
     def before(self) -> str:

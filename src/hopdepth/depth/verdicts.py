@@ -1,4 +1,4 @@
-"""Slopes for every sample, and what each says about depth."""
+"""Each measure's slope by itself, in the paper's way: over all stories, and with nothing held fixed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,9 +10,10 @@ import pandas as pd
 
 from hopdepth.analyses.registry import measures
 from hopdepth.depth.samples import Sample
-from hopdepth.depth.slope import FEWEST_CLUSTERS, Slope, Unidentified, depth_slope, over_seeds
+from hopdepth.depth.slope import Slope, over_seeds
+from hopdepth.depth.trends import FALLS, FLAT, RISES, UNCLEAR, fit, trend_of
 
-NO_EFFECT, INCONCLUSIVE, NOT_SOLVED = "no effect", "inconclusive", "task not solved"
+UNSOLVED = "unsolved"
 
 
 @dataclass(frozen=True)
@@ -24,19 +25,13 @@ class Fit:
 
 
 def fit_all(samples: Sequence[Sample], seed: int) -> list[Fit]:
-    def slope(depths: pd.DataFrame, term: str, beside: Sequence[str]) -> Slope | None:
-        try:
-            return depth_slope(depths, seed=seed, term=term, beside=beside)
-        except Unidentified:
-            return None
-
     fits = []
     for sample in samples:
         known, crossed = sample.depths.dropna(subset="depth"), sample.depths[sample.depths.crossed]
         for term, beside in sample.fits:
-            of_all = slope(known, term, beside)
+            of_all = fit(known, seed, term, beside)
             fits.append(
-                Fit(sample, term, of_all, of_all if len(crossed) == len(known) else slope(crossed, term, beside))
+                Fit(sample, term, of_all, of_all if len(crossed) == len(known) else fit(crossed, seed, term, beside))
             )
     return fits
 
@@ -47,29 +42,30 @@ def slope_table(fits: Sequence[Fit]) -> pd.DataFrame:
     return _named_accuracy(pd.DataFrame(rows).astype({"seed": "Int64", "epoch": "Int64", "layers": "Int64"}))
 
 
-def verdict_table(fits: Sequence[Fit], margin: float) -> pd.DataFrame:
+def verdict_table(fits: Sequence[Fit]) -> pd.DataFrame:
     """A row for each finished model, its seeds together. Rows of one measure and term are corrected together."""
     groups: dict[tuple[tuple[str, Any], ...], list[Fit]] = defaultdict(list)
-    for fit in fits:
-        if fit.sample.labels["finished"]:
+    for one in fits:
+        if one.sample.labels["finished"]:
             labels = {
-                key: value for key, value in fit.sample.labels.items() if key not in ("seed", "epoch", "finished")
+                key: value for key, value in one.sample.labels.items() if key not in ("seed", "epoch", "finished")
             }
-            groups[*labels.items(), ("term", fit.term)].append(fit)
+            groups[*labels.items(), ("term", one.term)].append(one)
     comparisons = Counter((seeds[0].sample.labels["measure"], seeds[0].term) for seeds in groups.values())
 
     rows = []
     for items, seeds in groups.items():
-        row, samples = dict(items), [fit.sample for fit in seeds]
+        row, samples = dict(items), [one.sample for one in seeds]
         count = comparisons[row["measure"], row["term"]]
         of_all, of_crossed = (
-            _pooled([getattr(fit, part) for fit in seeds], count) for part in ("of_all", "of_crossed")
+            _pooled([getattr(one, part) for one in seeds], count) for part in ("of_all", "of_crossed")
         )
         row |= _numbers(of_all, of_crossed, samples)
-        trend = read_trend(of_all, of_crossed, margin * row["layers"], measures()[row["measure"]].verdicts)
-        each = pd.Series({fit.sample.labels["seed"]: fit.of_all.slope if fit.of_all else np.nan for fit in seeds})
-        row |= {"verdict": trend if all(sample.solved for sample in samples) else NOT_SOLVED, "trend": trend}
-        row |= {"margin": margin * row["layers"], "comparisons": count, "seeds": len(seeds), "seed_sd": each.std()}
+        margin = min(sample.margin for sample in samples)
+        trend = verdict_of(row["measure"], margin, of_all, of_crossed)
+        each = pd.Series({one.sample.labels["seed"]: one.of_all.slope if one.of_all else np.nan for one in seeds})
+        row |= {"verdict": trend if all(sample.solved for sample in samples) else UNSOLVED, "trend": trend}
+        row |= {"margin": margin, "comparisons": count, "seeds": len(seeds), "seed_sd": each.std()}
         row["seed_slopes"] = "; ".join(f"{seed}: {value:.4g}" for seed, value in each.items()) if len(each) > 1 else ""
         rows.append(row)
     return _named_accuracy(pd.DataFrame(rows).astype({"layers": "Int64"}))
@@ -80,14 +76,11 @@ def _named_accuracy(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(candidate_accuracy=table.accuracy)
 
 
-def read_trend(of_all: Slope | None, of_crossed: Slope | None, margin: float, words: tuple[str, str]) -> str:
-    """Both slopes must agree: falling accuracy alone can make the first, and who is left can make the second."""
-    if not of_all or not of_crossed or min(of_all.clusters, of_crossed.clusters) < FEWEST_CLUSTERS:
-        return INCONCLUSIVE
-    low, high = min(of_all.low, of_crossed.low), max(of_all.high, of_crossed.high)
-    if -margin < low and high < margin:
-        return NO_EFFECT
-    return words[0] if low > 0 else words[1] if high < 0 else INCONCLUSIVE
+def verdict_of(measure: str, margin: float, *slopes: Slope | None) -> str:
+    """All must agree: falling accuracy alone can make a slope over all stories, and who is left one over the rest."""
+    words = dict(zip((RISES, FALLS, FLAT), (*(measures()[measure].verdicts or (RISES, FALLS)), FLAT), strict=True))
+    first, *others = {trend_of(slope, margin) for slope in slopes}
+    return UNCLEAR if others else words.get(first, UNCLEAR)
 
 
 def _pooled(slopes: list[Slope | None], comparisons: int) -> Slope | None:

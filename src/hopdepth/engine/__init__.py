@@ -1,1 +1,1 @@
-"""Forward passes: the model's own, and a packed one that computes no token twice."""
+"""Running a model. `run` is the way in: nothing outside this folder sets a hook, or chooses between the passes."""

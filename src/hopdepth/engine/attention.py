@@ -1,6 +1,7 @@
 """Causal attention within each run of a pack."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from hopdepth.engine.pack import Indices, Pack
 
 LONG_PREFIX, BUNDLE = 128, 5  # tokens, and runs
+_FEW_SCORES, _SCORES_AT_ONCE = 2**18, 2**22  # queries times keys
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,16 @@ class PackedAttention:
         behind = (first >= shared) & (shared >= LONG_PREFIX)
         # Behind it, each query that is only padding costs more.
         size_class = np.ceil(np.log2(pack.length - first) * np.where(behind, 3, 1))
+        long = (pack.length - first) * pack.length > _FEW_SCORES
+        self.long = [
+            (run, pack.birth[run], first[run], torch.as_tensor(pack.rows[run, : pack.length[run]], device=like.device))
+            for run in np.flatnonzero(long)
+        ]
         self.groups = [
             _group(pack, runs, first, like, final_only, shared * bundled)
             for size in np.unique(size_class)
             for bundled in (False, True)
-            if len(runs := np.flatnonzero((size_class == size) & (behind == bundled)))
+            if len(runs := np.flatnonzero((size_class == size) & (behind == bundled) & ~long))
         ]
 
     def __call__(
@@ -52,18 +59,23 @@ class PackedAttention:
         query, key, value = (part[0].transpose(0, 1).contiguous() for part in (query, key, value))
         count = self.runs if self.final_only else len(query)
         output = query.new_empty(count + 1, query.shape[1], value.shape[2])
+        attend = partial(
+            scaled_dot_product_attention, dropout_p=dropout, scale=scale, enable_gqa=key.shape[1] != query.shape[1]
+        )
         for group in self.groups:
             if alive := int(np.searchsorted(group.birth, layer, side="right")):
-                mixed = scaled_dot_product_attention(
-                    _gather(query, group.queries[:alive]),
-                    _gather(key, group.keys[:alive]),
-                    _gather(value, group.keys[:alive]),
-                    attn_mask=group.mask[:alive],
-                    dropout_p=dropout,
-                    scale=scale,
-                    enable_gqa=key.shape[1] != query.shape[1],
-                )
+                keys, values = (_gather(part, group.keys[:alive]) for part in (key, value))
+                mixed = attend(_gather(query, group.queries[:alive]), keys, values, attn_mask=group.mask[:alive])
                 output.index_copy_(0, group.slots[:alive].flatten(), mixed.transpose(1, 2).flatten(0, 1))
+        # A mask for all of a long run would take more memory than the rest of its pass.
+        for run, _, first, rows in (one for one in self.long if one[1] <= layer):
+            keys, values = (_gather(part, rows[None]) for part in (key, value))
+            places = torch.arange(len(rows), device=rows.device)
+            for asked in places[first:].split(max(1, _SCORES_AT_ONCE // len(rows))):
+                end = int(asked[-1]) + 1
+                causal = {"is_causal": True} if len(asked) == end else {"attn_mask": places[:end] <= asked[:, None]}
+                mixed = attend(_gather(query, rows[None, asked]), keys[:, :, :end], values[:, :, :end], **causal)
+                output[(run if self.final_only else rows[asked]) + 1] = mixed[0].transpose(0, 1).squeeze(0)
         return output[None, 1:]
 
 

@@ -1,14 +1,44 @@
-"""Noticing hooks and other code that a user has put into a network."""
+"""Noticing what a user has done to a network: hooks, other code, and changes to its modules."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import torch
 from torch import nn
 from torch.nn.modules import module as every_module
 
 # What these libraries attach treats all positions alike.
 _ATTACH_HOOKS = {"hopdepth", "transformers", "accelerate", "peft", "trl", "nnsight"}
 _DEFINE_MODULES = {"torch", "transformers", "peft"}
+
+
+@contextmanager
+def as_written(network: nn.Module) -> Iterator[None]:
+    """Without gradients, dropout, compiling or mixed precision, whatever mode the network or its caller is in."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.no_grad())
+        for device in {weight.device.type for weight in network.parameters()} - {"meta"}:
+            stack.enter_context(torch.autocast(device, enabled=False))
+        if "torch._dynamo" in sys.modules:  # seconds to import
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        for part in network.modules():
+            if part.training:
+                part.training = False
+                stack.callback(setattr, part, "training", True)
+            if "_original_forward" in vars(part) and "forward" in vars(part):  # accelerate's autocast, after training
+                stack.callback(setattr, part, "forward", part.forward)
+                part.forward = vars(part)["_original_forward"]
+        yield
+
+
+def make_up(network: Any) -> object:
+    """What the parts that were found and the checks that were passed depend on."""
+    weights = [(weight.dtype, weight.device, weight.shape) for weight in network.parameters()]
+    return list(network.modules()), weights, repr(vars(network.config.get_text_config()))
 
 
 def is_spread(network: nn.Module) -> bool:

@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,14 @@ from transformers.activations import GELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from hopdepth.engine.foreign import is_altered
-from hopdepth.engine.model import FEEDS_ACTIVATION
 from hopdepth.engine.pointwise import dropout, tanh_gelu
 
+# For feed-forward parts in which a linear layer's output goes to the activation and nowhere else.
+_FEEDS_ACTIVATION = {
+    "GPT2MLP": ("c_fc", "act"),
+    "GPTNeoXMLP": ("dense_h_to_4h", "act"),
+    "PhiMLP": ("fc1", "activation_fn"),
+}
 _GELU_FORMS = {NewGELUActivation: "tanh", GELUActivation: "none"}
 _FEW_ROWS = 256
 Forwards = dict[nn.Module, Callable[..., Any]]
@@ -57,7 +62,7 @@ def fast_kernels(network: nn.Module) -> Iterator[None]:
         elif onednn and type(module) is Conv1D:
             forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=True)
     if not torch.is_grad_enabled():
-        forwards |= _fused_activations(network, onednn) | ({} if onednn else _head(network))
+        forwards |= _fused_activations(network, onednn)
     elif on_cpu:
         forwards |= _tied_embedding(network)
     with replaced_forwards(forwards):
@@ -68,7 +73,7 @@ def _fused_activations(network: nn.Module, onednn: bool) -> Forwards:
     """oneDNN applies GELU while a product's result is still in the cache. Otherwise GELU overwrites that result."""
     forwards: Forwards = {}
     for module in network.modules():
-        if names := FEEDS_ACTIVATION.get(type(module).__name__):
+        if names := _FEEDS_ACTIVATION.get(type(module).__name__):
             linear, activation = (getattr(module, name) for name in names)
             if onednn and type(linear) in (nn.Linear, Conv1D) and (form := _GELU_FORMS.get(type(activation))):
                 weight = linear.weight.T if type(linear) is Conv1D else linear.weight
@@ -79,15 +84,16 @@ def _fused_activations(network: nn.Module, onednn: bool) -> Forwards:
     return forwards
 
 
-def _head(network: Any) -> Forwards:
+def fast_head(head: Any) -> AbstractContextManager[None]:
     """On AMD's processors, MKL is slow to read a wide head for a few rows."""
 
     def forward(inputs: Tensor) -> Tensor:
-        few = inputs.shape[:-1].numel() <= _FEW_ROWS
-        return (product if few else nn.functional.linear)(inputs, head.weight, head.bias)
+        if uses_onednn(head.weight) or (inputs.shape[:-1].numel() <= _FEW_ROWS and not torch.is_grad_enabled()):
+            return _linear(inputs, head.weight, head.bias, transposed=False)
+        return nn.functional.linear(inputs, head.weight, head.bias)
 
-    head = network.get_output_embeddings()
-    return {head: forward} if type(head) is nn.Linear and _onednn_for(head.weight, usually=_on_amd()) else {}
+    plain = type(head) is nn.Linear and "forward" not in vars(head)
+    return replaced_forwards({head: forward} if plain and _onednn_for(head.weight, usually=_on_amd()) else {})
 
 
 def _tied_embedding(network: Any) -> Forwards:

@@ -1,8 +1,7 @@
 """A loaded model and its parts. Whatever differs between architectures is settled here."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -10,23 +9,21 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import torch
 from torch import Tensor, nn
 
-from hopdepth.engine.foreign import is_altered, is_spread
+from hopdepth.engine.foreign import as_written, is_altered, is_spread, make_up
+from hopdepth.engine.kernels import fast_head
+from hopdepth.engine.parts import Tap, find_parts
 from hopdepth.engine.readout import find_readout
-from hopdepth.engine.structure import Unfit, attention_parts, find_blocks, lora_layers, mixer_outputs, mlp_output, trace
+from hopdepth.engine.structure import Unfit, find_blocks, lora_layers, trace
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.prompting import Prompting
 from hopdepth.prompts.tokens import stated_context
 from hopdepth.runtime.text import require_text
 
-# For feed-forward parts in which a linear layer's output goes to the activation and nowhere else.
-FEEDS_ACTIVATION = {
-    "GPT2MLP": ("c_fc", "act"),
-    "GPTNeoXMLP": ("dense_h_to_4h", "act"),
-    "PhiMLP": ("fc1", "activation_fn"),
-}
 # Past any of these lengths, attention or rotary angles depend on more than a token's place in its prompt.
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size", "original_max_position_embeddings")
 _USUAL_CONTEXT = 2048
+_DEFAULT_MB = {"cpu": 512, "cuda": 4096}
+_MOST_CPU_ROWS = 4096  # beyond this a CPU gains nothing, and falls out of its cache
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -38,30 +35,57 @@ class Model:
     name: str
     network: Any
     tokenizer: Any
+    check: Callable[["Model"], None]  # which sets `fast_length`
+    wrapper: Any = None  # what the user calls, if that is not `network` itself
+    memory_mb: float | None = None
     revision: str | None = None
-    chunk_rows: int = 2048  # how many tokens the fast engine takes at once
-    fast_length: int = 0  # the longest prompt that the fast engine may take; 0 if it declined the model
-    declined: str | None = None  # and why
     prompting: Prompting = field(default_factory=Prompting)
+    chunk_rows: int = 2048  # how many tokens the fast pass takes at once
+    fast_length: int = 0  # the longest prompt that the fast pass may take; 0 if it declined the model
+    declined: str | None = None  # and why
 
     def __post_init__(self) -> None:
+        self.head: Any
+        self._make_up: object = None
+        self._analysed = False
+        analysing(lambda _: None)(self)
+
+    def _follow_changes(self) -> None:
+        """A network in memory may be merged, cut down or cast at any time."""
+        if self._make_up != (now := make_up(self.network)):
+            self._find_parts()
+            self.fast_length, self.declined = 0, None
+            self.check(self)
+            self._make_up = now
+        if self.wrapper is not None:
+            tokens = torch.arange(4, 10, device=self.device)[None] % self.vocabulary
+            outer, inner = (one(input_ids=tokens, use_cache=False).logits for one in (self.wrapper, self.network))
+            if not (outer.shape == inner.shape and torch.allclose(outer, inner, rtol=1e-5, atol=1e-6, equal_nan=True)):
+                raise HopdepthError(
+                    f"{self.name} cannot be analysed: the {type(self.wrapper).__name__} around it changes its logits "
+                    "as it is called, as a mixture of adapters or a hook on the wrapper does. Merge the adapters, or "
+                    "move the hook to a block."
+                )
+
+    def _find_parts(self) -> None:
         try:
-            with _evaluating(self.network):
-                seen = trace(self.network)
+            seen = trace(self.network)
         except Exception as error:  # An unknown architecture can fail in any way.
             raise HopdepthError(f"{self.name} cannot be analysed: its own forward pass fails: {error!r}") from error
         self.require_finite(seen.logits)
         try:
-            self.blocks: Any = find_blocks(self.network, seen)
-            with _evaluating(self.network):
-                self.readout = find_readout(self.network, self.blocks, seen)
+            self.blocks: list[Any] = find_blocks(self.network, seen)
+            self.readout = find_readout(self.network, self.blocks, seen)
         except Unfit as reason:
             raise HopdepthError(f"{self.name} cannot be analysed: {reason}.") from None
-        self.head: Any = self.readout.head.module
-        self.mixers: list[list[Any]] = [mixer_outputs(block, seen) for block in self.blocks]
-        self.mlps: list[Any] = [mlp_output(block, seen) for block in self.blocks]
-        self.width: int = seen.width_of(self.blocks[0])
-        self._returns_tuples = self.blocks[0] in seen.tuples
+        self.head = self.readout.head.module
+        self.parts = find_parts(self.blocks, seen, self.config)
+        inner = max(
+            (size for block in self.blocks for weight in block.parameters() for size in weight.shape), default=0
+        )
+        row_bytes = (3 * inner + 12 * self.head.weight.shape[1]) * self.head.weight.element_size()
+        rows = max(1, int((self.memory_mb or _DEFAULT_MB.get(self.device.type, 512)) * 2**20 // row_bytes))
+        self.chunk_rows = min(rows, _MOST_CPU_ROWS) if self.device.type == "cpu" else rows
         layers = set(lora_layers(self.blocks, seen))
         paths = [path for path, part in self.network.named_modules() if part in layers]
         # The paper's Appendix A leaves out GPT-2's output projection.
@@ -71,7 +95,12 @@ class Model:
         return f"Model({self.name!r}, layers={self.layers})"
 
     def prompted(
-        self, *, chat: bool = False, prefix: str = "", answer_space: bool | None = None, whole_answers: bool = False
+        self,
+        *,
+        chat: bool = False,
+        prefix: str = "",
+        answer_space: bool | None = None,
+        whole_answers: bool | None = None,
     ) -> "Model":
         """The same network, to which every analysis puts its stories in this way."""
         twin = copy.copy(self)
@@ -115,28 +144,36 @@ class Model:
         """Reading a state out takes three tensors as wide as the vocabulary, worth this many rows of a block."""
         return self.head.weight.shape[0] / self.head.weight.shape[1] / 8
 
-    @property
-    def heads(self) -> int:
-        return self.config.num_attention_heads
+    def taps(self, layer: int, part: str) -> list[Tap]:
+        """Where a site lies in the block that makes `layer`."""
+        if doubt := self.parts[layer - 1].doubts.get(part):
+            raise HopdepthError(f"{self.name} has no site '{part}' in layer {layer}: {doubt}.")
+        return self.parts[layer - 1].taps[part]
 
-    def has_attention(self, block: int) -> bool:
-        return bool(attention_parts(self.blocks[block]))
+    def layers_with(self, part: str) -> list[int]:
+        if not (layers := [layer for layer in range(1, self.layers + 1) if self.taps(layer, part)]):
+            raise HopdepthError(f"No block of {self.name} has the site '{part}'.")
+        return layers
 
-    def as_block_output(self, states: Tensor) -> Any:
-        return (states, None) if self._returns_tuples else states
-
-    def packs(self, length: int) -> bool:
-        """Whether the fast engine may take prompts of this length."""
-        return length <= self.fast_length and not is_altered(self.network)
+    def without_the_fast_pass(self) -> "Model":
+        twin = copy.copy(self)
+        twin.fast_length = 0
+        return twin
 
     def logits(self, states: Tensor) -> Tensor:
         """Read raw residual states through the final norm and the head."""
-        return self.readout(states).to(self.device)
+        with fast_head(self.head):
+            return self.readout(states).to(self.device)
+
+    @property
+    def most_read_out(self) -> int:
+        return max(1, int(self.chunk_rows / (1 + self.readout_rows)))
 
     def token_logits(self, states: Tensor, tokens: Tensor) -> Tensor:
         """Logits of `tokens[i]` alone for `states[i]`, which spares the rest of the head."""
         if type(self.head) is not nn.Linear or is_altered(self.head) or is_spread(self.network):
-            return self.logits(states).gather(1, tokens)
+            slices = zip(states.split(self.most_read_out), tokens.split(self.most_read_out), strict=True)
+            return torch.cat([self.logits(some).gather(1, own) for some, own in slices])
         logits = torch.einsum("nd,ntd->nt", self.readout.features(states), self.head.weight[tokens])
         return self.readout.finished(logits if self.head.bias is None else logits + self.head.bias[tokens])
 
@@ -155,26 +192,21 @@ class Model:
         return bool((error <= tolerance * expected.float().norm(dim=-1)).all())
 
 
-@contextmanager
-def _evaluating(network: nn.Module) -> Iterator[None]:
-    training = [part for part in network.modules() if part.training]
-    for part in training:
-        part.training = False
-    try:
-        yield
-    finally:
-        for part in training:
-            part.training = True
-
-
 def analysing(function: Callable[Concatenate[Model, Arguments], Result]) -> Callable[..., Result]:
-    """Runs it without gradients or dropout, and leaves the network in the mode that it was in."""
+    """Runs it without gradients or dropout, on the network as it is now, and leaves that as it was."""
 
     @wraps(function)
     def guarded(model: Model, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if not isinstance(model, Model):
             raise HopdepthError(f"model must be what `load_model` or `wrap_model` gives, not {type(model).__name__}.")
-        with torch.no_grad(), _evaluating(model.network):
+        if model._analysed:
             return function(model, *args, **kwargs)
+        model._analysed = True
+        try:
+            with as_written(model.network if model.wrapper is None else model.wrapper):
+                model._follow_changes()
+                return function(model, *args, **kwargs)
+        finally:
+            model._analysed = False
 
     return guarded

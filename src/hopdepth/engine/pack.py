@@ -23,8 +23,7 @@ class Pack:
     birth: Indices  # the first block that the run goes through
     # For each row, in order of birth:
     position: Indices
-    origin: Indices  # the row whose state it starts from
-    place: Indices  # the prompt row whose position it has
+    origin: Indices  # the prompt row whose position it has, and whose state it starts from
     tokens: Indices  # of the prompts' rows, which come first
 
     @property
@@ -53,30 +52,20 @@ def pack_prompts(prompts: Sequence[Sequence[int]], *, share_prefixes: bool = Tru
     rows[order] = np.maximum.accumulate(np.where(owned, _numbered(owned), 0), axis=0)
     position = np.nonzero(owned)[1]
     origin = np.arange(len(position))
-    return Pack(rows, first, length, np.zeros_like(length), position, origin, origin, tokens[order][owned])
+    return Pack(rows, first, length, np.zeros_like(length), position, origin, tokens[order][owned])
 
 
-def add_patches(
-    pack: Pack, source: Indices, target: Indices, layer: Indices, position: Indices, taken: Indices | None = None
-) -> Pack:
-    """Add a run for each patch: `target`, with the state of `source` at (`layer`, `position`).
-
-    A patch changes nothing below its layer or before its position, so its run starts there. `layer` must be
-    sorted, and lie below L. `taken` are the positions in `source`, where they are others.
-    """
+def add_runs(pack: Pack, prompt: Indices, birth: Indices, position: Indices) -> Pack:
+    """Add runs that are their `prompt`'s up to a block and a position. `birth` must be sorted."""
     places = np.arange(pack.rows.shape[1])
-    owned = (places >= position[:, None]) & (places < pack.length[target, None])
-    rows = np.where(owned, len(pack.position) + _numbered(owned), pack.rows[target])
-    patched = pack.rows[source, position if taken is None else taken]
-    origin = np.where(places == position[:, None], patched[:, None], pack.rows[target])
+    owned = (places >= position[:, None]) & (places < pack.length[prompt, None])
     return Pack(
-        rows=np.concatenate([pack.rows, rows]),
+        rows=np.concatenate([pack.rows, np.where(owned, len(pack.position) + _numbered(owned), pack.rows[prompt])]),
         first=np.concatenate([pack.first, position]),
-        length=np.concatenate([pack.length, pack.length[target]]),
-        birth=np.concatenate([pack.birth, layer]),
+        length=np.concatenate([pack.length, pack.length[prompt]]),
+        birth=np.concatenate([pack.birth, birth]),
         position=np.concatenate([pack.position, np.nonzero(owned)[1]]),
-        origin=np.concatenate([pack.origin, origin[owned]]),
-        place=np.concatenate([pack.place, pack.rows[target][owned]]),
+        origin=np.concatenate([pack.origin, pack.rows[prompt][owned]]),
         tokens=pack.tokens,
     )
 

@@ -1,21 +1,24 @@
 """Running a pack through the model's own blocks, with only their attention function replaced."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
 from hopdepth.engine.attention import PackedAttention
-from hopdepth.engine.kernels import replaced_forwards
+from hopdepth.engine.editing import Editor, Layout
+from hopdepth.engine.kernels import fast_kernels, replaced_forwards
 from hopdepth.engine.model import Model
-from hopdepth.engine.pack import Pack
-from hopdepth.engine.plain import attention_implementation, block_state
+from hopdepth.engine.pack import Indices, Pack, add_runs, pack_prompts
+from hopdepth.engine.sites import BLOCK, OUTPUT, RESIDUAL, Read, Run
+from hopdepth.engine.structure import attention_implementation, first_of
+from hopdepth.prompts.tokens import Tokens
 
 _attend: ContextVar[Callable[..., Tensor]] = ContextVar("attend")
 
@@ -48,83 +51,112 @@ def _attention(
 AttentionInterface.register("hopdepth", _attention)
 
 
-class PackedPass:
-    """One forward pass over a pack. Use it once, through one of its public methods."""
+def start_of(run: Run, length: int) -> tuple[int, int]:
+    """Edits change nothing below their first block or before their first position, so their run starts there."""
+    sites = [edit.site for edit in run.edits]
+    return min(site.blocks_before for site in sites), min(min(site.places(length)) for site in sites)
 
-    def __init__(self, model: Model, pack: Pack) -> None:
-        self.model, self.pack = model, pack
-        self.origin = torch.as_tensor(pack.origin, device=model.device)
-        self.place = torch.as_tensor(pack.place, device=model.device)
-        self.calls: list[tuple[tuple[Any, ...], dict[str, Any]]] = []
-        self.states = self._embed()
-        self.attention = PackedAttention(pack, self.states)
 
-    def layer_states(self) -> Iterator[Tensor]:
-        """Every row's state at layer 0, 1, … L."""
-        yield self.states
-        for layer in range(self.model.layers):
-            self._advance(layer)
-            yield self.states
+def packed_pass(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], read: Sequence[Read]) -> list[Tensor]:
+    used = dict.fromkeys(prompt for run in runs for prompt in (run.prompt, *run.sources))
+    of_prompt = {prompt: lane for lane, prompt in enumerate(used)}
+    starts = sorted((*start_of(run, len(prompts[run.prompt])), n) for n, run in enumerate(runs) if run.edits)
+    birth, position, edited = np.array(starts, np.int64).reshape(-1, 3).T
+    of_run = np.array([of_prompt[run.prompt] for run in runs])
+    # Shared rows would share their dropout.
+    pack = pack_prompts([prompts[prompt] for prompt in used], share_prefixes=not model.network.training)
+    pack = add_runs(pack, of_run[edited], birth, position)
+    of_run[edited] = len(used) + np.arange(len(edited))
+    editor = Editor(model, Layout(pack.rows, pack.length, pack.birth, of_prompt, of_run.tolist()), runs, read)
+    with fast_kernels(model.network), attention_implementation(model.config, "hopdepth"):
+        _Pass(model, pack, editor).through_the_blocks()
+    return editor.results()
 
-    def final_token_states(self) -> Iterator[Tensor]:
-        """Each prompt's state at its final token and layer 0, 1, … L."""
-        final = torch.as_tensor(self.pack.final_rows, device=self.model.device)
-        for states in islice(self.layer_states(), self.model.layers):
-            yield states[final]
-        yield self._last_block()
 
-    def final_states(self) -> Tensor:
-        """Each run's state at its final token and the last layer."""
-        for layer in range(self.model.layers - 1):
-            self._advance(layer)
-        return self._last_block()
+def embed(model: Model, pack: Pack) -> tuple[Tensor, list[tuple[tuple[Any, ...], dict[str, Any]]]]:
+    """Let the model embed the prompts and work out each block's arguments, but run no block."""
+    embedded, calls = [], []
 
-    def _last_block(self) -> Tensor:
-        # Of the other tokens the last block needs only keys and values. So it is stopped after its attention,
-        # then run again on the final tokens alone, with that attention's output handed in.
-        last = self.model.layers - 1
-        attention = PackedAttention(self.pack, self.states, final_only=True)
-        mixed = []
+    def record(states: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        embedded.append(states)
+        calls.append((args, kwargs))
+        return states
 
-        def attend_and_stop(*args: Any) -> Tensor:
-            mixed.append(attention(last, *args))
+    tokens = torch.as_tensor(pack.tokens[None], device=model.device)
+    positions = torch.as_tensor(pack.position[None, : tokens.shape[1]], device=model.device)
+    with attention_implementation(model.config, "hopdepth"), replaced_forwards(dict.fromkeys(model.blocks, record)):
+        model.network.base_model(input_ids=tokens, position_ids=positions, use_cache=False)
+    return embedded[0][0], calls
+
+
+class _Pass:
+    def __init__(self, model: Model, pack: Pack, editor: Editor) -> None:
+        self.model, self.pack, self.editor = model, pack, editor
+        self.states, self.calls = embed(model, pack)
+        # A chunk is larger only if one prompt is.
+        self.most_rows = len(pack.origin) if torch.is_grad_enabled() else 2 * model.chunk_rows
+
+    def through_the_blocks(self) -> None:
+        pack, top = self.pack, self.editor.top
+        attention = PackedAttention(pack, self.states) if top > 1 else None
+        for block in range(top - 1):
+            self._arrive(block)
+            self.states = self._block(block, np.arange(len(self.states)), attention)
+        needed = np.unique(np.concatenate(self.editor.kept_at_top))
+        taken = np.where(needed < pack.rows_alive(top - 1), needed, pack.origin[needed])
+        rows = np.arange(len(self.states))
+        if top:  # Of the other tokens, the last block usually needs only keys and values.
+            self._arrive(top - 1)
+            final = pack.final_rows[pack.birth < top]
+            final_only = bool(np.isin(taken, final).all())
+            rows = final if final_only else np.arange(len(self.states))
+            if final_only or not attention:
+                attention = PackedAttention(pack, self.states, final_only=final_only)
+            self.states = self._block(top - 1, rows, attention)
+        order = np.argsort(rows)
+        self._edit(top, needed, self.states[order[np.searchsorted(rows, taken, sorter=order)]])
+
+    def _arrive(self, layer: int) -> None:
+        rows = np.arange(self.pack.rows_alive(layer))
+        if len(born := rows[len(self.states) :]):
+            self.states = torch.cat([self.states, self.states[self.pack.origin[born]]])
+        self.states = self._edit(layer, rows, self.states)
+
+    def _edit(self, layer: int, rows: Indices, states: Tensor) -> Tensor:
+        return self.editor.at((layer, RESIDUAL, 0), rows, self.editor.at((layer, OUTPUT, 0), rows, states))
+
+    def _block(self, block: int, rows: Indices, attention: Any) -> Tensor:
+        if not attention.final_only and len(rows) <= self.most_rows:
+            return self._finished(block, rows, self.states, partial(attention, block))
+        # The block is stopped at its attention, and then run again on each slice of rows with that handed in.
+        asked: list[tuple[Any, ...]] = []
+
+        def stop(*arguments: Any) -> Tensor:
+            asked.append(arguments)
             raise _AttentionDone
 
-        with suppress(_AttentionDone):
-            self._advance(last, attend_and_stop)
-        final = torch.as_tensor(self.pack.final_rows, device=self.model.device)
-        return self._block(last, self.states[final], self.place[final], lambda *_: mixed[0])
+        for start in range(0, len(self.states), self.most_rows):
+            some = np.arange(start, min(start + self.most_rows, len(self.states)))
+            with suppress(_AttentionDone):
+                self._call(block, some, self.states[start : start + self.most_rows], stop)
+        joined = [torch.cat(parts, dim=2) if parts[1:] else parts[0] for parts in list(zip(*asked, strict=True))[:3]]
+        options = asked[0][3:]
+        asked.clear()
+        mixed = attention(block, *joined, *options)[:, : len(rows)].split(self.most_rows, dim=1)
+        del joined
+        slices = zip(np.split(rows, range(self.most_rows, len(rows), self.most_rows)), mixed, strict=True)
+        return torch.cat([self._finished(block, some, self.states[some], partial(_given, own)) for some, own in slices])
 
-    def _embed(self) -> Tensor:
-        """Let the model embed the prompts and work out each block's arguments, but run no block."""
-        embedded = []
+    def _finished(self, block: int, rows: Indices, states: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+        with self.editor.within(block + 1, rows):
+            output = self._call(block, rows, states, attend)
+        if self.editor.wants(block + 1, BLOCK):
+            self.editor.at((block + 1, BLOCK, 0), rows, torch.cat([states, output], dim=1))
+        return output
 
-        def record(states: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-            embedded.append(states)
-            self.calls.append((args, kwargs))
-            return states
+    def _call(self, block: int, rows: Indices, states: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+        place = torch.as_tensor(self.pack.origin[rows], device=self.model.device)
 
-        tokens = torch.as_tensor(self.pack.tokens[None], device=self.model.device)
-        positions = torch.as_tensor(self.pack.position[None, : tokens.shape[1]], device=self.model.device)
-        with (
-            attention_implementation(self.model, "hopdepth"),
-            replaced_forwards(dict.fromkeys(self.model.blocks, record)),
-        ):
-            self.model.network.base_model(input_ids=tokens, position_ids=positions, use_cache=False)
-        return embedded[0][0]
-
-    def _advance(self, layer: int, attend: Callable[..., Tensor] | None = None) -> None:
-        origin = self.origin[: self.pack.rows_alive(layer)]
-        if len(origin) > len(self.states):
-            self.states = torch.cat([self.states, self._starting_states(origin[len(self.states) :])])
-        self.states = self._block(
-            layer, self.states, self.place[: len(origin)], attend or partial(self.attention, layer)
-        )
-
-    def _starting_states(self, origin: Tensor) -> Tensor:
-        return self.states.index_select(0, origin)
-
-    def _block(self, layer: int, states: Tensor, place: Tensor, attend: Callable[..., Tensor]) -> Tensor:
         def for_rows(argument: Any) -> Any:
             """Positions and rotary angles: a row takes those of the prompt row in its place."""
             if isinstance(argument, tuple):
@@ -133,11 +165,14 @@ class PackedPass:
                 return argument.index_select(1, place)
             return argument
 
-        args, kwargs = self.calls[layer]
+        args, kwargs = self.calls[block]
         kwargs = {name: for_rows(argument) for name, argument in kwargs.items()}
         token = _attend.set(attend)
         try:
-            with attention_implementation(self.model, "hopdepth"):
-                return block_state(self.model.blocks[layer](states[None], *for_rows(args), **kwargs))[0]
+            return first_of(self.model.blocks[block](states[None], *for_rows(args), **kwargs))[0]
         finally:
             _attend.reset(token)
+
+
+def _given(mixed: Tensor, *_: Any) -> Tensor:
+    return mixed

@@ -1,40 +1,95 @@
-"""The model's own forward pass on one prompt, observed through hooks."""
+"""The model's own forward pass, edited and read through hooks."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from inspect import signature
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from hopdepth.engine.editing import Editor, Layout
 from hopdepth.engine.foreign import is_altered
+from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model
+from hopdepth.engine.pack import Indices
+from hopdepth.engine.parts import Tap
+from hopdepth.engine.sites import BLOCK, OUTPUT, RESIDUAL, WEIGHTS, Read, Run
+from hopdepth.engine.structure import attention_implementation, attention_parts
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.tokens import Tokens
 
-
-def states_and_logits(model: Model, tokens: Tokens) -> tuple[Tensor, Tensor]:
-    """Raw states [layer 0…L, position, width] and logits [position, vocabulary].
-
-    transformers' `hidden_states` will not do: its last entry has been through the final norm.
-    """
-    states: list[Tensor] = []
-    with ExitStack() as hooks:
-        for block in model.blocks:
-            hooks.enter_context(
-                block.register_forward_pre_hook(lambda _, args: states.append(args[0].to(model.device, copy=True)))
-            )
-        hooks.enter_context(
-            model.blocks[-1].register_forward_hook(
-                lambda _, __, out: states.append(block_state(out).to(model.device, copy=True))
-            )
-        )
-        logits = model.network(torch.tensor([tokens], device=model.device), use_cache=False).logits.to(model.device)
-    if is_altered(model.network):
-        _require_same_readout(model, states[-1][0], logits[0])
-    return torch.cat(states), logits[0].float()
+_BATCH_TOKENS = 512  # more gain little, and what a block holds for each is unknown
 
 
+class _Done(Exception):
+    pass
+
+
+def plain_pass(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], read: Sequence[Read]) -> list[Tensor]:
+    unedited = dict.fromkeys(prompt for run in runs for prompt in (run.sources if run.edits else [run.prompt]))
+    of_prompt, lanes = {prompt: lane for lane, prompt in enumerate(unedited)}, [prompts[one] for one in unedited]
+    of_run = []
+    for run in runs:
+        of_run.append(len(lanes) if run.edits else of_prompt[run.prompt])
+        lanes += [prompts[run.prompt]] * bool(run.edits)
+    length = np.array(list(map(len, lanes)))
+    rows = np.arange(len(lanes) * length.max()).reshape(len(lanes), -1)
+    editor = Editor(model, Layout(rows, length, 0 * length, of_prompt, of_run), runs, read)
+    # A user's hook may count on one prompt at a time. And past its window, padding could change a model's angles.
+    altered, weights = is_altered(model.network), any(one.part == WEIGHTS for one in read)
+    alone = altered or weights or length.max() > model.plain_attention_length
+    size = 1 if alone else len(lanes) if torch.is_grad_enabled() else max(1, _BATCH_TOKENS // length.max())
+    with ExitStack() as stack:
+        if model.fast_length:  # the kernels have been proved along with the fast pass
+            stack.enter_context(fast_kernels(model.network))
+        if weights:  # the others give no weights, and no error
+            stack.enter_context(attention_implementation(model.config, "eager"))
+        for start in range(0, len(lanes), size):
+            longest = length[start : start + size].max()
+            tokens = [lane + lane[-1:] * (longest - len(lane)) for lane in lanes[start : start + size]]
+            ids = torch.tensor(tokens, device=model.device)
+            _forward(model, ids, rows[start : start + size, :longest].ravel(), editor, altered, weights)
+    return editor.results()
+
+
+def _forward(model: Model, ids: Tensor, rows: Indices, editor: Editor, altered: bool, weights: bool) -> None:
+    states: dict[str, Tensor] = {}
+
+    def enter(layer: int, state: Tensor) -> Tensor:
+        states["input"] = editor.at((layer, RESIDUAL, 0), rows, state)
+        if layer == editor.top and not altered:
+            raise _Done
+        return states["input"]
+
+    def leave(layer: int, state: Tensor) -> Tensor:
+        if editor.wants(layer, BLOCK):
+            editor.at((layer, BLOCK, 0), rows, torch.cat([states["input"], state], dim=-1))
+        state = editor.at((layer, OUTPUT, 0), rows, state)
+        return enter(layer, state) if layer == model.layers else state
+
+    def attended(layer: int, _: object, __: object, output: Any) -> None:
+        for found in output[1:] if isinstance(output, tuple) else ():
+            if isinstance(found, Tensor) and found.ndim == 4 and found.shape[2:] == (len(rows), len(rows)):
+                editor.at((layer, WEIGHTS, 0), rows, found[0].float().mean(0))
+
+    options: dict[str, Any] = {"use_cache": False} | ({"output_attentions": True} if weights else {})
+    if len(rows) > _BATCH_TOKENS and "logits_to_keep" in signature(model.network.forward).parameters:
+        options["logits_to_keep"] = 1
+    with ExitStack() as hooks, suppress(_Done):
+        for layer, block in enumerate(model.blocks, start=1):
+            hooks.enter_context(Tap(block, before=True).hooked(partial(enter, layer - 1)))
+            hooks.enter_context(Tap(block).hooked(partial(leave, layer)))
+            hooks.enter_context(editor.within(layer, rows))
+            for part in attention_parts(block) if weights else ():
+                hooks.enter_context(part.register_forward_hook(partial(attended, layer)))
+        logits = model.network(ids, **options).logits[0].to(model.device)
+        _require_same_readout(model, states["input"][0, -len(logits) :], logits)
+
+
+@torch.no_grad()
 def _require_same_readout(model: Model, last: Tensor, logits: Tensor) -> None:
     advice = (
         f"A hook on {model.name} changes its logits after the last block, in a way that the lens cannot follow. "
@@ -46,17 +101,3 @@ def _require_same_readout(model: Model, last: Tensor, logits: Tensor) -> None:
         raise HopdepthError(advice) from error
     if not model.agree(found, model.require_finite(logits)):
         raise HopdepthError(advice)
-
-
-def block_state(output: Any) -> Tensor:
-    """Most blocks return the state itself; a few still wrap it in a tuple."""
-    return output[0] if isinstance(output, tuple | list) else output
-
-
-@contextmanager
-def attention_implementation(model: Model, name: str) -> Iterator[None]:
-    previous, model.config._attn_implementation = model.config._attn_implementation, name
-    try:
-        yield
-    finally:
-        model.config._attn_implementation = previous

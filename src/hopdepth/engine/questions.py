@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from hopdepth.engine.foreign import is_altered
 from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model
-from hopdepth.engine.plain import block_state
+from hopdepth.engine.structure import first_of
 from hopdepth.prompts.tokens import Tokens
 
 Asked = tuple[Tokens, list[Tokens]]  # a context, and the endings that make questions of it
@@ -16,7 +17,8 @@ Asked = tuple[Tokens, list[Tokens]]  # a context, and the endings that make ques
 
 def question_logits(model: Model, asked: Sequence[Asked]) -> Tensor:
     """[question, vocabulary]"""
-    if not model.packs(max(len(context) + sum(map(len, endings)) for context, endings in asked)):
+    longest = max(len(context) + sum(map(len, endings)) for context, endings in asked)
+    if longest > model.fast_length or is_altered(model.network):
         asked = [(context, [ending]) for context, endings in asked for ending in endings]
     rows, ends = [], []
     for number, (context, endings) in enumerate(asked):
@@ -34,7 +36,7 @@ def question_logits(model: Model, asked: Sequence[Asked]) -> Tensor:
     last: list[Tensor] = []
     with (
         fast_kernels(model.network),
-        model.blocks[-1].register_forward_hook(lambda _, __, output: last.append(block_state(output))),
+        model.blocks[-1].register_forward_hook(lambda _, __, output: last.append(first_of(output))),
     ):
         model.network.base_model(tokens, use_cache=False, **options)
         return model.logits(last[0][tuple(torch.tensor(ends).T)])

@@ -49,7 +49,7 @@ class Readout:
 
 
 @torch.no_grad()
-def find_readout(network: Any, blocks: nn.ModuleList, seen: Trace) -> Readout:
+def find_readout(network: Any, blocks: list[nn.Module], seen: Trace) -> Readout:
     head = network.get_output_embeddings()
     calls = _after_the_blocks(network, blocks, head, seen)
     state = next(call.output for call in seen.calls if call.module is blocks[-1])
@@ -73,13 +73,17 @@ def find_readout(network: Any, blocks: nn.ModuleList, seen: Trace) -> Readout:
     return readout
 
 
-def _after_the_blocks(network: Any, blocks: nn.ModuleList, head: nn.Module | None, seen: Trace) -> list[Call]:
+def _after_the_blocks(network: Any, blocks: list[nn.Module], head: nn.Module | None, seen: Trace) -> list[Call]:
     """The outermost calls from the last block's end up to the head's, but for those that hold either."""
     order = [call.module for call in seen.calls]
     if head not in order:
         raise Unfit("its forward pass calls no output layer, so the logit lens has no head to use")
     calls = seen.calls[order.index(blocks[-1]) + 1 : order.index(head) + 1]
-    holders = {part for part in network.modules() if part is not head and {blocks, head} & set(part.modules())}
+    holders = {
+        part
+        for part in network.modules()
+        if part not in (head, blocks[-1]) and {blocks[-1], head} & set(part.modules())
+    }
     calls = [call for call in calls if call.module not in holders]
     inner = {part for call in calls for child in call.module.children() for part in child.modules()}
     return [call for call in calls if call.module not in inner]

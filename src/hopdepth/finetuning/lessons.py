@@ -16,10 +16,11 @@ from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.muon import Muon
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.trainer import AnswerTrainer
-from hopdepth.prompts.answers import candidate_trees
+from hopdepth.prompts.answers import spell_stories
 from hopdepth.prompts.tokens import Tokens, encode_texts
 from hopdepth.tasks.records import Story
 from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.sets import Stories
 from hopdepth.tasks.task import Lesson
 
 _FIRST_HOPS = 1
@@ -56,11 +57,11 @@ class LessonTrainer(AnswerTrainer):
         """`stories` are a sample of the task, on which divergence is judged."""
         super().__init__(subject, stories, recipe, folder)
         self.recipe, self.curriculum, self.latest = recipe, Curriculum(recipe.max_hops), dict[str, int]()
-        candidates = candidate_trees(subject, stories)[0]
-        if any(len(candidates.steps(answer)) > 1 for answer in candidates.tokens):
-            raise HopdepthError(f"{subject.name} needs more than one token to tell {list(candidates.tokens)} apart.")
-        self.token_of = {answer: tokens[0] for answer, tokens in candidates.tokens.items()}
-        self.start, self.endings = candidates.start, dict[str, Tokens]()
+        ((_, spelt),) = spell_stories(subject, Stories.of(stories[:1]))
+        self.token_of = {answer: tokens[len(spelt.start)] for answer, tokens in spelt.tokens.items()}
+        if len(set(self.token_of.values())) < len(self.token_of):
+            raise HopdepthError(f"{subject.name} needs more than one token to tell {list(self.token_of)} apart.")
+        self.start, self.endings = list(spelt.start), dict[str, Tokens]()
         self.train_dataset = Dataset.from_dict(
             {"input_ids": [[0]] * recipe.contexts, "labels": [[0]] * recipe.contexts}
         )

@@ -15,8 +15,8 @@ _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
 
 class Muon(torch.optim.AdamW):
-    def __init__(self, network: nn.Module, blocks: nn.Module, learning_rate: float) -> None:
-        matrices = [weight for weight in blocks.parameters() if weight.ndim == 2]
+    def __init__(self, network: nn.Module, blocks: list[nn.Module], learning_rate: float) -> None:
+        matrices = [weight for block in blocks for weight in block.parameters() if weight.ndim == 2]
         others = [weight for weight in network.parameters() if weight not in set(matrices)]
         groups = [{"params": others}, {"params": matrices}]
         super().__init__(groups, lr=learning_rate, betas=(0.9, 0.98), weight_decay=0, fused=True)

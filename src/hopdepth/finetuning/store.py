@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from hopdepth.finetuning.recipe import TRAINING_VERSION
-from hopdepth.prompts.prompting import wants_space
 from hopdepth.runtime.contents import listing
-from hopdepth.runtime.files import atomic, digest, read_json, write_json
+from hopdepth.runtime.files import atomic, digest, read_json, write_json, write_text
+from hopdepth.runtime.text import wants_space
 from hopdepth.tables import TRAINING_CURVE, read_provenance
-from hopdepth.tasks.candidates import candidates_for, candidates_of
+from hopdepth.tasks.candidates import candidates_for
 from hopdepth.tasks.records import Story, load_stories, record_line
+from hopdepth.tasks.registry import OWN, task_of
 
-RECORD = "hopdepth.json"
+RECORD, SET_ASIDE, RESUMED = "hopdepth.json", "SET-ASIDE.txt", ".resumed"
+CURRENT_RULES = "running_text"  # in a record: its stories were tokenised, and its answers taught, as they are now
 KEPT, CURRENT = Path("results/checkpoints"), Path("results/finetunes")
 
 
@@ -54,13 +56,14 @@ class Finetune:
 
     @cached_property
     def training(self) -> dict[str, Any]:
-        # The candidates count, since what they all begin with moves into the prompts.
-        taught = [[(story.prompt, story.answer) for story in self.stories], sorted(candidates_of(self.stories))]
+        # The candidates count, since they decide where an answer must be taught to stop.
         sets = candidates_for(self.stories)
+        taught = [[(story.prompt, story.answer) for story in self.stories], sorted(sets.pooled)]
         special = {
             "prompting": self.prompting,
             "unspaced": any(not wants_space(story.prompt) for story in self.stories),
-            "candidates": len(set(map(id, sets))) > 1 and digest(sets),
+            "candidates": len(sets.sets) > 1 and digest([sets.sets[code] for code in sets.codes]),
+            "template": self.prompting.get("chat") and self.manifest.get("template"),
         }
         return {"version": TRAINING_VERSION, "stories": digest(taught)} | {
             key: one for key, one in special.items() if one
@@ -70,7 +73,20 @@ class Finetune:
     def name(self) -> str:
         return digest([self.manifest["identity"], self.training, self.recipe, self.keep_epochs])
 
+    @property
+    def resumes_as(self) -> str:
+        """An earlier release's half of a finetune of the user's stories may have learnt other tokens."""
+        return self.name if task_of(self.stories).name != OWN else f"{self.name}-{CURRENT_RULES}"
+
     def is_in(self, folder: Path) -> bool:
+        return self._may_be_in(folder) and (
+            CURRENT_RULES in read_json(folder / RECORD) or self._passed(folder).exists()
+        )
+
+    def _passed(self, folder: Path) -> Path:
+        return folder / f".passed-{digest(self.training)}"
+
+    def _may_be_in(self, folder: Path) -> bool:
         with suppress(OSError, ValueError, KeyError):
             record = read_json(folder / RECORD)
             return (
@@ -78,35 +94,52 @@ class Finetune:
                 and set(record["settings"]["keep_epochs"]) >= set(self.keep_epochs)
                 and has_base(record, self.manifest)
                 and self._has_training(record)
+                and not (folder / SET_ASIDE).exists()
                 and _is_whole(folder, record)
             )
         return False
 
     def _has_training(self, record: dict[str, Any]) -> bool:
-        if "training" in record:
+        if CURRENT_RULES in record:
             return record["training"] == self.training
-        # A record without it is of training version 1 with nothing special, and knows its stories by their file.
+        if "training" in record:  # What else differs shows in the tokens, which `find` compares.
+            return _essentials(record["training"]) == _essentials(self.training)
+        # A record without it has nothing special, and knows its stories by their file.
         stored = "".join(map(record_line, self.stories)).encode()
-        plain = self.training == {"version": 1, "stories": self.training["stories"]}
+        plain = _essentials(self.training) == _essentials({"version": 1, "stories": self.training["stories"]})
         return plain and record["inputs"]["stories"] == hashlib.sha256(stored).hexdigest()
 
-    def find(self, variant: str) -> Path | None:
-        """Of equal ones, that which this variant has used before."""
+    def find(self, variant: str, is_sound: Callable[["Finetune", Path], bool]) -> Path | None:
+        """Of equal ones, that which this variant has used before. `is_sound` examines an earlier release's, once."""
         folders = sorted(KEPT.glob("*/[!.]*"), key=lambda path: (path.parent.name != variant, path))
-        return next(filter(self.is_in, folders), None)
+        for folder in filter(self._may_be_in, folders):
+            if self.is_in(folder):
+                return folder
+            if is_sound(self, folder):
+                write_text(self._passed(folder), "")
+                return folder
+        return None
 
     def write_record(self, folder: Path, provenance: dict[str, Any]) -> None:
         files = listing(folder)
         about = {"base": self.manifest["identity"], "weights": digest(files), "training": self.training}
+        about[CURRENT_RULES] = True
         write_json(folder / RECORD, about | {"files": files} | provenance)
+
+
+def _essentials(training: dict[str, Any]) -> list[Any]:
+    prompting = {key: value for key, value in training.get("prompting", {}).items() if key != "whole_answers"}
+    return [prompting, *(training.get(key) for key in ("version", "stories", "unspaced", "candidates"))]
 
 
 def doubt(output: Path, manifest: str, stories: str, order: Order) -> str | None:
     """Why a finetune's job must run again, if it must."""
     with suppress(OSError, ValueError, KeyError):
-        if Finetune.of(manifest, stories, order).is_in(output):
+        wanted = Finetune.of(manifest, stories, order)
+        # One from Snakemake's cache comes without a job that could examine it, but under a key that has all it needs.
+        if wanted._may_be_in(output) if (output / RECORD).is_symlink() or output.is_symlink() else wanted.is_in(output):
             return None
-    return f"{output} is damaged, or is not the finetune that the config asks for"
+    return f"{output} is damaged, has yet to be examined, or is not the finetune that the config asks for"
 
 
 def has_base(record: dict[str, Any], manifest: dict[str, Any]) -> bool:
@@ -155,6 +188,14 @@ def safeguard() -> None:
         files, kept = listing(output), (KEPT / output.name).glob("[!.]*")
         if not any(files.items() <= listing(folder).items() for folder in kept):
             publish(output, free_folder(output.name, digest(files)))
+        # It deletes the job's log too, which alone says that a finetune without a `training` record was resumed.
+        with suppress(OSError, ValueError):
+            if "Resuming from" in Path(f"results/logs/finetune/{output.name}.log").read_text(encoding="utf-8"):
+                for folder in (KEPT / output.name).glob("[!.]*"):
+                    if "training" not in (record := read_json(folder / RECORD)) and record == read_json(
+                        output / RECORD
+                    ):
+                        write_text(folder / RESUMED, "")
 
 
 def publish(source: Path, target: Path) -> None:
@@ -164,12 +205,11 @@ def publish(source: Path, target: Path) -> None:
 
 def link_folder(source: Path, target: Path) -> None:
     """By hard links, where the file system has them."""
-    target.mkdir()
-    for path in source.iterdir():
-        if path.is_dir():
-            link_folder(path, target / path.name)
-            continue
+
+    def link(one: str, other: str) -> None:
         try:
-            os.link(path, target / path.name)
+            os.link(one, other)
         except OSError:
-            shutil.copyfile(path, target / path.name)
+            shutil.copyfile(one, other)
+
+    shutil.copytree(source, target, copy_function=link)

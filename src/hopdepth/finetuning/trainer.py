@@ -13,13 +13,12 @@ from transformers import PrinterCallback, set_seed
 from transformers.pytorch_utils import Conv1D
 from trl import SFTConfig, SFTTrainer
 
-from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model
-from hopdepth.engine.pack import pack_prompts
-from hopdepth.engine.packed import PackedPass
+from hopdepth.engine.run import run
+from hopdepth.engine.sites import EVERY, FINAL, Read
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.recipe import Recipe
-from hopdepth.prompts.answers import STOP, encode_stories
+from hopdepth.prompts.answers import taught_tokens
 from hopdepth.tasks.records import Story
 
 IGNORED = -100
@@ -47,20 +46,14 @@ class AnswerTrainer(SFTTrainer):
     def compute_loss(self, model: Any, inputs: dict[str, Any], **options: Any) -> Any:
         ids, labelled = inputs["input_ids"], inputs["labels"] != IGNORED
         ends = (labelled * torch.arange(ids.shape[1], device=ids.device)).amax(dim=1).tolist()
-        if not self.subject.packs(max(ends)):
-            # Not TRL's loss, which adds a router's, and scales logits only for the models that it knows.
-            logits = model(input_ids=ids, attention_mask=inputs["attention_mask"], use_cache=False).logits
-            return cross_entropy(logits[:, :-1][labelled[:, 1:]].float(), inputs["labels"][labelled])
         prompts = [row[:end] for row, end in zip(ids.tolist(), ends, strict=True)]
-        with fast_kernels(self.subject.network):
-            # Shared rows would share their dropout.
-            pack = pack_prompts(prompts, share_prefixes=False)
-            if labelled.sum() == len(prompts):
-                states = PackedPass(self.subject, pack).final_states()
-            else:
-                *_, states = PackedPass(self.subject, pack).layer_states()
-                states = states[pack.rows[labelled[:, 1 : max(ends) + 1].cpu().numpy()]]
-            return cross_entropy(self.subject.logits(states), inputs["labels"][labelled])
+        one_each = labelled.sum() == len(prompts)
+        read = Read(self.subject.layers, positions=FINAL if one_each else EVERY)
+        (states,) = run(self.subject, prompts, [read], grad=torch.is_grad_enabled())
+        if not one_each:
+            states = states[torch.cat([row[1 : end + 1] for row, end in zip(labelled, ends, strict=True)])]
+        # Not TRL's loss, which adds a router's, and scales logits only for the models that it knows.
+        return cross_entropy(self.subject.logits(states), inputs["labels"][labelled])
 
     @torch.no_grad()
     def sample_loss(self) -> float:
@@ -84,13 +77,7 @@ class AnswerTrainer(SFTTrainer):
 
 def answer_dataset(model: Model, stories: Sequence[Story], max_length: int) -> Dataset:
     """Explicit labels, since TRL's own formats also supervise an EOS or the whole prompt."""
-    scoring, end = encode_stories(model, stories), model.tokenizer.eos_token_id
-    # An answer with which another begins is taught to stop there.
-    tokens = ([end if step.token == STOP else step.token for step in steps] for steps in scoring.steps)
-    rows = [
-        (prompt, [one for one in answer if one is not None])
-        for prompt, answer in zip(scoring.prompts, tokens, strict=True)
-    ]
+    rows = taught_tokens(model, stories)
     limit = min(max_length, model.limit or max_length)
     if overlong := [story.id for story, row in zip(stories, rows, strict=True) if sum(map(len, row)) > limit]:
         raise HopdepthError(
@@ -117,7 +104,7 @@ def trainable_network(model: Model, recipe: Recipe) -> Any:
         lora_dropout=recipe.lora_dropout,
         bias="none",
         target_modules=model.lora_targets,
-        fan_in_fan_out=any(isinstance(part, Conv1D) for part in model.blocks.modules()),
+        fan_in_fan_out=any(isinstance(part, Conv1D) for block in model.blocks for part in block.modules()),
     )
     return get_peft_model(model.network, config)
 

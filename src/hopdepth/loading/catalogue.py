@@ -9,7 +9,7 @@ import yaml
 from hopdepth.errors import HopdepthError, suggest
 from hopdepth.runtime.locations import WORKFLOW
 
-_HUB_NAME = re.compile(r"(?P<id>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>\w[\w.-]*))?", re.ASCII)
+_HUB_NAME = re.compile(r"(?P<id>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>\w[\w.-]*(/\w[\w.-]*)*))?", re.ASCII)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ def manifest(name: str, sources: list[Source], content: str | None = None) -> di
         "revision": sources[-1].commit or content,
         "identity": digest([content, [(source.hub_id, source.commit, source.random_seed) for source in sources]]),
         "random_seed": sources[0].random_seed,
+        "template": template_digest(*(source.folder for source in sources if not source.hub_id)),
         "sources": [
             {"hub_id": source.hub_id, "commit": source.commit} if source.hub_id else {"folder": str(source.folder)}
             for source in sources
@@ -35,11 +36,21 @@ def folders(record: dict[str, Any]) -> list[Path]:
 
 def model_digest(folder: Path) -> str:
     """Covers a local model's files, and those of a local base model under it."""
+    return digest(_contents(folder, _MODEL_FILES))
+
+
+def template_digest(*folders: Path) -> str:
+    """Apart from the rest, since a finetune that does not use the chat template stays the same without it."""
+    found = [entry for folder in folders[-1:] for entry in _contents(folder, (".jinja",))]
+    return digest(found) if found else ""
+
+
+def _contents(folder: Path, suffixes: tuple[str, ...]) -> list[tuple[str, str]]:
     chain = [folder]
     while (base := local_folder(twin_of(base_of(chain[-1]) or "")[0])) and base not in chain:
         chain.append(base)
-    files = [path for each in chain for path in sorted(each.iterdir()) if path.suffix in _MODEL_FILES]
-    return digest([(path.name, content_digest(path)) for path in files])
+    files = [path for each in chain for path in sorted(each.iterdir()) if path.suffix in suffixes]
+    return [(path.name, content_digest(path)) for path in files]
 
 
 def require_unchanged(record: dict[str, Any]) -> None:

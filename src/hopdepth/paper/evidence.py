@@ -7,15 +7,16 @@ from functools import cached_property
 import pandas as pd
 
 from hopdepth.analyses.lens import answer_depth, plausibility_depth
-from hopdepth.analyses.registry import measures
-from hopdepth.depth.samples import about_stories
-from hopdepth.depth.slope import FEWEST_CLUSTERS, Slope, Unidentified, cluster_mean, depth_slope
-from hopdepth.depth.verdicts import INCONCLUSIVE, NOT_SOLVED, read_trend
+from hopdepth.depth.slope import FEWEST_CLUSTERS, Slope, cluster_mean
+from hopdepth.depth.trends import UNCLEAR, fit
+from hopdepth.depth.verdicts import UNSOLVED, verdict_of
 from hopdepth.tables import read_table
 from hopdepth.tasks.records import Story, load_stories
 from hopdepth.tasks.registry import PAPER, tasks
+from hopdepth.tasks.sets import Stories
 
 SUPPORTED, NOT_SUPPORTED, NOT_RUN = "supported", "not supported", "not run with these models"
+INCONCLUSIVE = "inconclusive"
 PAPERS, CONTROLLED = "paper", "controlled"
 REGIMES = ("lora", "full")
 _CONTROLS = ("paper", "sibling pairs")
@@ -69,7 +70,6 @@ class Evidence:
     depths: pd.DataFrame
     seed: int
     plausible: float
-    margin: float
 
     def has(self, *files: str) -> bool:
         return all(getattr(self.plan.regimes.get(regime), file, None) for regime in REGIMES for file in files)
@@ -83,7 +83,7 @@ class Evidence:
 
     @cached_property
     def clusters(self) -> pd.Series:
-        return about_stories(tasks()[PAPER], self.stories).set_index("story_id").cluster
+        return Stories.of(self.stories, tasks()[PAPER]).table.cluster
 
     @cached_property
     def answers(self) -> dict[str, str]:
@@ -93,10 +93,7 @@ class Evidence:
         return cluster_mean(by_story, self.clusters[by_story.index], seed=self.seed) if len(by_story) else None
 
     def gap(self, table: pd.DataFrame, term: str, *beside: str) -> Slope | None:
-        try:
-            return depth_slope(table, seed=self.seed, term=term, beside=beside)
-        except Unidentified:
-            return None
+        return fit(table, self.seed, term, beside)
 
     def plausibility(self, regime: str) -> pd.DataFrame:
         return plausibility_depth(self.table(regime), self.plausible).set_index("story_id")
@@ -119,7 +116,7 @@ class Evidence:
         The paper averages over every story, or over links with equal weight. Controlled, solved stories are compared
         among those with the same answer, and pairs among those with the same kind of replacement.
         """
-        depths, words = self.measured(regime, measure, direction).dropna(subset="depth"), measures()[measure].verdicts
+        depths = self.measured(regime, measure, direction).dropna(subset="depth")
         (row,) = self._of(self.verdicts, regime, measure, direction).query("term == 'hops'").itertuples()
         if direction:
             papers, controlled = self.gap(_links_equal(depths), "hops"), self.gap(depths, "hops", "replacement")
@@ -131,15 +128,9 @@ class Evidence:
             )
         checks = []
         for way, slope in ((PAPERS, papers), (CONTROLLED, controlled)):
-            found = read_trend(slope, slope, self.margin * row.layers, words) if slope else INCONCLUSIVE
-            found = NOT_SOLVED if regime != "pretrained" and row.verdict == NOT_SOLVED else found
-            status = (
-                SUPPORTED
-                if found in expected
-                else INCONCLUSIVE
-                if found in (INCONCLUSIVE, NOT_SOLVED)
-                else NOT_SUPPORTED
-            )
+            found = verdict_of(measure, row.margin, slope)
+            found = UNSOLVED if regime != "pretrained" and row.verdict == UNSOLVED else found
+            status = SUPPORTED if found in expected else INCONCLUSIVE if found in (UNCLEAR, UNSOLVED) else NOT_SUPPORTED
             statistic = f"{row.regime}: slope of `{measure}` on hops{direction and f', from the {direction}'} ({found})"
             value, low, high = (getattr(slope, part, math.nan) for part in ("slope", "low", "high"))
             checks.append(Check(statistic, status, value, low, high, way))

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from hopdepth.depth.slope import cluster_mean
-from hopdepth.depth.verdicts import INCONCLUSIVE, NO_EFFECT
+from hopdepth.depth.trends import FLAT
 from hopdepth.paper.evidence import (
     CONTROLLED,
+    INCONCLUSIVE,
     NOT_RUN,
     NOT_SUPPORTED,
     PAPERS,
@@ -25,7 +26,6 @@ from hopdepth.runtime.files import read_json
 _LARGE = 6.5e9  # the paper sees Observation 2 from its 7B models up
 _DIRECTIONS = ("original", "counterfactual")
 _OTHER_DIRECTION = {PAPERS: "paper, other direction", "both": CONTROLLED, CONTROLLED: CONTROLLED}
-_LATER, _EARLIER = "reads out later", "reads out earlier"
 
 
 def _decodable_late(model: Evidence) -> Iterator[Check]:
@@ -40,7 +40,7 @@ def _decodable_late(model: Evidence) -> Iterator[Check]:
 
 def _large_models_adapt(model: Evidence) -> Iterator[Check]:
     if read_json(model.plan.manifest).get("size", {}).get("parameters", 0) >= _LARGE:
-        yield from model.trends("pretrained", "plausibility", _LATER)
+        yield from model.trends("pretrained", "plausibility", "later")
 
 
 def _mixing_starts_earlier(model: Evidence) -> Iterator[Check]:
@@ -71,8 +71,8 @@ def _regimes_differ(model: Evidence) -> Iterator[Check]:
 
 def _only_full_adapts(model: Evidence) -> Iterator[Check]:
     if model.has("lens"):
-        yield from model.trends("full", "answer", _LATER)
-        yield from model.trends("lora", "answer", NO_EFFECT, _EARLIER)
+        yield from model.trends("full", "answer", "later")
+        yield from model.trends("lora", "answer", FLAT, "earlier")
         # One slope can pass its test and the other fail it, without their differing.
         full, lora = (model.measured(one, "answer").query("crossed").set_index("story_id") for one in ("full", "lora"))
         both = full.assign(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hopdepth.engine.model import Model
-from hopdepth.patching.cells import Cells
+from hopdepth.engine.sites import Copy, Site
 from hopdepth.patching.flips import find_flips
 from hopdepth.patching.pairs import EncodedPair
 from hopdepth.patching.recovery import score
@@ -43,28 +43,31 @@ def recovery_curves(
         }
         for (hops, link), search in searches.items()
     )
-    return curves, flips.assign(flip_rate=flips.flipped / flips.examined, layers=model.layers)
+    # A search that stops at its last wanted flip always ends on one. Leaving that pair out makes the rate unbiased.
+    stopped = np.array([len(search.flipped) == wanted and search.examined > 1 for search in searches.values()])
+    rate = (np.array([len(search.flipped) for search in searches.values()]) - stopped) / (flips.examined - stopped)
+    return curves, flips.assign(flip_rate=rate, layers=model.layers)
 
 
 def _curves(model: Model, flipped: list[tuple[Pair, EncodedPair]], engine: str) -> pd.DataFrame:
     if not flipped:
         return pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
-    # Prompts that begin alike go side by side, where the engine shares their prefix.
-    pairs, encoded = zip(*sorted(flipped, key=lambda one: one[1].prompts[0]), strict=True)
-    prompts, answers = [side for one in encoded for side in one.prompts], np.ravel([one.answers for one in encoded])
-    sites = np.column_stack(
-        [np.ravel([one.alignment.replaced for one in encoded]), [len(side) - 1 for side in prompts]]
-    )
-    source, site, layer = np.indices((len(prompts), 2, model.layers + 1)).reshape(3, -1)
-    alignments = [one.alignment for one in encoded]
-    table = score(model, Cells(prompts, alignments, source, layer, sites[source ^ 1, site], answers=answers), engine)
+    pairs, encoded = zip(*flipped, strict=True)
+    cells = [
+        (name, place, Copy(Site(layer, positions=[place]), 2 * number + side, [one.alignment.partner[1 - side][place]]))
+        for number, one in enumerate(encoded)
+        for side in (0, 1)
+        for name, place in (("replaced", one.alignment.replaced[1 - side]), ("final", len(one.prompts[1 - side]) - 1))
+        for layer in range(model.layers + 1)
+    ]
+    table = score(model, encoded, [copy for *_, copy in cells], engine)
+    table = table.join(pd.DataFrame(cells, columns=["site", "position", "copy"])).reset_index(drop=True)
 
     about = pd.DataFrame(
         [(pair.id, pair.story_id, pair.hops, pair.link) for pair in pairs],
         columns=["pair_id", "story_id", "hops", "link"],
     )
     table = pd.concat([about.iloc[table.source // 2].reset_index(drop=True), table], axis=1)
-    table["site"] = np.where(site[np.isin(source, table.source)] == 0, "replaced", "final")
     table["source"] = np.where(table.source % 2 == 0, "original", "counterfactual")
     table = table[list(_COLUMNS)].astype(_COLUMNS | {"hops": about.hops.dtype})
     if clusters := {pair.id: pair.details["cluster"] for pair in pairs if "cluster" in pair.details}:

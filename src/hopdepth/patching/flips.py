@@ -4,14 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 
-from hopdepth.engine.chunks import in_chunks
-from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model, analysing
-from hopdepth.engine.pack import pack_prompts
-from hopdepth.engine.states import final_states
+from hopdepth.engine.run import run
+from hopdepth.engine.sites import Read
 from hopdepth.patching.pairs import EncodedPair, encode_records
 from hopdepth.tasks.records import Pair
 
@@ -67,15 +64,12 @@ def find_flips(model: Model, pairs: Sequence[Pair], wanted: int) -> dict[tuple[f
 
 @analysing
 def _top_tokens(model: Model, queries: list[_Query]) -> dict[_Query, int]:
-    """They come sorted, so that prompts with a common prefix land in one chunk and share it."""
-
-    def work(chunk: slice) -> list[int]:
-        prompts, answers = zip(*queries[chunk], strict=True)
-        logits = model.require_finite(model.logits(final_states(model, pack_prompts(prompts))))
-        named = torch.tensor(answers, device=model.device)
+    if not queries:
+        return {}
+    (states,) = run(model, [list(prompt) for prompt, _ in queries], [Read(model.layers)])
+    answers, found = torch.tensor([named for _, named in queries], device=model.device), []
+    for some, named in zip(states.split(model.most_read_out), answers.split(model.most_read_out), strict=True):
+        logits = model.require_finite(model.logits(some))
         ahead = named.gather(1, logits.gather(1, named.clamp(min=0)).argmax(-1, keepdim=True))[:, 0]
-        return ahead.where(ahead >= 0, logits.argmax(-1)).tolist()
-
-    with fast_kernels(model.network):
-        chunks = in_chunks(model, np.array([len(prompt) for prompt, _ in queries], int), work)
-    return dict(zip(queries, (token for chunk in chunks for token in chunk), strict=True))
+        found += ahead.where(ahead >= 0, logits.argmax(-1)).tolist()
+    return dict(zip(queries, found, strict=True))

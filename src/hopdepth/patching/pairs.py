@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from hopdepth.errors import HopdepthError, listed
 from hopdepth.patching.alignment import Alignment, Unaligned, align
-from hopdepth.prompts.answers import Candidates
-from hopdepth.prompts.tokens import Reader, Tokens, encode_prompts, is_spaced
+from hopdepth.prompts.joining import Spelling, encode_prompts, join
+from hopdepth.prompts.tokens import Reader, Tokens, require_fit
+from hopdepth.runtime.text import require_text
+from hopdepth.tasks.candidates import Candidates
 from hopdepth.tasks.records import Pair
 
 
@@ -20,31 +22,50 @@ class EncodedPair:
 def encode_pair(
     model: Reader, one: str, other: str, candidates: Sequence[str] = (), answers: Sequence[str] | None = None
 ) -> EncodedPair:
-    if answers is not None and len(set(map(str, answers := listed("answers", answers)))) * len(answers) != 4:
-        raise HopdepthError(f"answers must be two different texts, the source's and the target's, not {answers!r}.")
-    first, second = encode_prompts(model, [one, other], answers or candidates)
-    if not answers:
+    if answers is None:
+        first, second = encode_prompts(model, [one, other], candidates)
         return EncodedPair((first, second), align(first, second))
-    ours, theirs = (tokens[0] for tokens in Candidates(model, answers, is_spaced(model, one)).tokens.values())
+    if len(named := tuple(map(require_text, listed("answers", answers)))) != 2 or named[0] == named[1]:
+        raise HopdepthError(f"answers must be two different texts, the source's and the target's, not {answers!r}.")
+    return _paired(model, (one, other), join(model, [one, other], named, Candidates([named], [0, 0])), named)
+
+
+def _paired(
+    model: Reader, texts: Sequence[str], joined: Sequence[tuple[Tokens, Spelling]], named: Sequence[str] | None
+) -> EncodedPair:
+    first, second = prompts = [[*tokens, *spelt.start] for tokens, spelt in joined]
+    for text, tokens in zip(texts, prompts, strict=True):
+        require_fit(model, text, len(tokens))
+    if not named:
+        return EncodedPair((first, second), align(first, second))
+    (ours, theirs), again = ([spelt.tokens[one][len(spelt.start)] for one in named] for _, spelt in joined)
     if ours == theirs:
         raise Unaligned("have answers of which one begins the other")
+    if again != [ours, theirs]:
+        raise Unaligned("end so differently that their answers are other tokens after each")
     return EncodedPair((first, second), align(first, second), (ours, theirs))
 
 
 def encode_records(model: Reader, pairs: Sequence[Pair]) -> list[EncodedPair | str]:
     """Each pair, or the reason why it cannot be patched."""
-    starts: dict[tuple[tuple[str, ...], bool], bool] = {}
+    sets = [pair.details.get("answers") or pair.candidates for pair in pairs]
+    sides = [(text, own) for pair, own in zip(pairs, sets, strict=True) if own for text in _texts(pair)]
+    texts, offered = zip(*sides, strict=True) if sides else ((), ())
+    joined = iter(join(model, texts, [own[0] for own in offered], Candidates.of(offered)) if sides else ())
 
-    def encoded(pair: Pair) -> EncodedPair | str:
-        # Most candidates begin with nothing in common, and there may be thousands.
-        if (key := (pair.candidates, is_spaced(model, pair.original))) not in starts:
-            starts[key] = bool(Candidates(model, *key).start)
+    def encoded(pair: Pair, own: Sequence[str]) -> EncodedPair | str:
         try:
-            candidates = pair.candidates if starts[key] else ()
-            found = encode_pair(model, pair.original, pair.counterfactual, candidates, pair.details.get("answers"))
+            if own:
+                found = _paired(model, _texts(pair), [next(joined), next(joined)], pair.details.get("answers"))
+            else:
+                found = encode_pair(model, *_texts(pair))
         except Unaligned as reason:
             return str(reason)
         # The paper's pairs replace one token.
         return found if found.alignment.single or pair.details.get("any_length") else "are not one token apart"
 
-    return list(map(encoded, pairs))
+    return list(map(encoded, pairs, sets))
+
+
+def _texts(pair: Pair) -> tuple[str, str]:
+    return pair.original, pair.counterfactual

@@ -2,25 +2,26 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from importlib.util import find_spec
 from numbers import Integral
 
 import numpy as np
 import pandas as pd
+import torch
 
-from hopdepth.engine.foreign import is_spread
 from hopdepth.engine.model import Model, analysing
+from hopdepth.engine.run import run
+from hopdepth.engine.sites import ATTENTION, HEAD, MLP, RESIDUAL, Copy, Read, Run, Site
 from hopdepth.errors import HopdepthError, listed
-from hopdepth.patching import fast, hooks, reference
+from hopdepth.patching import reference
 from hopdepth.patching.alignment import Unaligned
-from hopdepth.patching.cells import Cells, site_modules
 from hopdepth.patching.pairs import EncodedPair, encode_pair
-from hopdepth.prompts.tokens import encode_prompts, token_texts
+from hopdepth.prompts.joining import encode_prompts
+from hopdepth.prompts.tokens import token_texts
 
 log = logging.getLogger(__name__)
 
-ENGINES = {"fast": fast.logit_diffs, "nnsight": reference.logit_diffs, "hooks": hooks.logit_diffs}
-SITES = ("residual", "attention", "mlp")
+ENGINES = ("fast", "nnsight")
+SITES = (RESIDUAL, ATTENTION, MLP)
 
 
 class NoFlip(HopdepthError):
@@ -54,16 +55,16 @@ def patch(
     if not isinstance(positions, Iterable | None):
         raise HopdepthError(f"positions must be a list of token indices, such as [{positions}], not {positions!r}.")
     chosen = list(usable if positions is None else positions)
-    if not chosen or not all(isinstance(place, Integral) and place in usable for place in chosen):
+    if not chosen or not all(
+        isinstance(place, Integral) and 0 <= int(place) < len(partner) and partner[int(place)] >= 0 for place in chosen
+    ):
         but = f" but {np.flatnonzero(partner < 0).tolist()}, which the source lacks" * (len(usable) < len(partner))
         raise HopdepthError(f"positions must be token indices from 0 to {len(partner) - 1}{but}, not {chosen}.")
     chosen = list(dict.fromkeys(map(int, chosen)))
-    layers = list(range(model.layers + 1)) if site == "residual" else _layers_with(model, site)
-    layer, position = np.repeat(layers, len(chosen)), np.tile(chosen, len(layers))
-    cells = Cells(
-        list(pair.prompts), [pair.alignment], 0 * layer, layer, position, site, answers=np.array(pair.answers)
-    )
-    table = _of_one_pair(model, cells, engine)
+    layers = range(model.layers + 1) if site == RESIDUAL else model.layers_with(site)
+    copies = [Copy(Site(layer, site, [place]), 0, [partner[place]]) for layer in layers for place in chosen]
+    table = _of_one_pair(model, pair, copies, engine)
+    table.insert(1, "position", chosen * len(layers))
     table.insert(2, "token", token_texts(model, [pair.prompts[1][place] for place in table.position]))
     return table if len(partner) == len(pair.prompts[0]) else table.assign(source_position=partner[table.position])
 
@@ -71,11 +72,14 @@ def patch(
 @analysing
 def patch_heads(model: Model, source: str, target: str, *, answers: Sequence[str] | None = None) -> pd.DataFrame:
     """Put one attention head's output in `source`, at every position, into the run of `target`, for each in turn."""
-    pair, layers = _encoded(model, source, target, (), answers), _layers_with(model, "head")
-    layer, head = np.repeat(layers, model.heads), np.tile(np.arange(model.heads), len(layers))
-    start = np.full(len(layer), pair.alignment.first)
-    cells = Cells(list(pair.prompts), [pair.alignment], 0 * layer, layer, start, "head", head, np.array(pair.answers))
-    return _of_one_pair(model, cells, "fast").rename(columns={"position": "head"}).assign(head=head)
+    pair = _encoded(model, source, target, (), answers)
+    places = np.flatnonzero((partner := pair.alignment.partner[1]) >= 0).tolist()
+    heads = [(layer, head) for layer in model.layers_with(HEAD) for head in range(model.parts[layer - 1].heads)]
+    table = _of_one_pair(
+        model, pair, [Copy(Site(layer, HEAD, places, head), 0, partner[places].tolist()) for layer, head in heads]
+    )
+    table.insert(1, "head", [head for _, head in heads])
+    return table
 
 
 def _encoded(
@@ -88,14 +92,8 @@ def _encoded(
         raise HopdepthError(f"The two prompts {reason}. For {model.name} they are {first} and {second}.") from None
 
 
-def _layers_with(model: Model, site: str) -> list[int]:
-    if not (layers := [layer for layer in range(1, model.layers + 1) if site_modules(model, site, layer)]):
-        raise HopdepthError(f"No block of {model.name} has the site '{site}'.")
-    return layers
-
-
-def _of_one_pair(model: Model, cells: Cells, engine: str) -> pd.DataFrame:
-    table = score(model, cells, engine)
+def _of_one_pair(model: Model, pair: EncodedPair, copies: list[Copy], engine: str = "fast") -> pd.DataFrame:
+    table = score(model, [pair], copies, engine)
     if table.empty:
         raise NoFlip(
             f"{model.name} has the same top token for both prompts, or the same lead of one answer over the other, "
@@ -106,32 +104,41 @@ def _of_one_pair(model: Model, cells: Cells, engine: str) -> pd.DataFrame:
     return table.drop(columns="source")
 
 
-def score(model: Model, cells: Cells, engine: str) -> pd.DataFrame:
-    """A row for each cell of the pairs whose top tokens differ."""
-    if engine not in list(ENGINES):
+@analysing
+def score(model: Model, pairs: Sequence[EncodedPair], copies: Sequence[Copy], engine: str) -> pd.DataFrame:
+    """A row for each copy, under its number, of the pairs whose top tokens differ.
+
+    The pairs' prompts are numbered in order, so a copy goes into the run of `source ^ 1`.
+    """
+    if engine not in ENGINES:
         raise HopdepthError(f"Unknown engine {engine!r}. Choose from: {', '.join(ENGINES)}.")
-    if engine == "fast" and not model.packs(longest := max(map(len, cells.prompts))):
-        if longest <= model.fast_length:
-            log.warning("%s has hooks or modules that are not its own; using plain passes.", model.name)
-        elif model.fast_length:
-            log.warning("The fast engine takes %d tokens of %s; using plain passes.", model.fast_length, model.name)
-        engine = "nnsight" if find_spec("nnsight") and not is_spread(model.network) else "hooks"
-    diffs = (ENGINES[engine] if engine == "fast" or cells.site == "residual" else hooks.logit_diffs)(model, cells)
-    clean, patched = (model.require_finite(part).double().numpy() for part in (diffs.clean, diffs.patched))
-    top, source, target = diffs.top.numpy(), cells.source, cells.source ^ 1
-    top_text = np.array(token_texts(model, top.tolist()), dtype=object)
+    prompts, named = [side for pair in pairs for side in pair.prompts], np.ravel([pair.answers for pair in pairs])
+    runs = [*map(Run, range(len(prompts))), *(Run(copy.source ^ 1, [copy]) for copy in copies)]
+    if engine == "nnsight" and copies[0].site.part == RESIDUAL:
+        states = reference.last_states(model, prompts, runs)
+    else:
+        (states,) = run(
+            model if engine == "fast" else model.without_the_fast_pass(), prompts, [Read(model.layers)], runs
+        )
+    tops = [model.logits(some).argmax(-1) for some in states[: len(prompts)].split(model.most_read_out)]
+    top = np.where(named >= 0, named, torch.cat(tops).cpu())
+    # For each run, the logit of its source's token less that of the other. A clean run is its own source.
+    sources = np.array([*range(len(prompts)), *(copy.source for copy in copies)])
+    compared = torch.as_tensor(np.column_stack([top[sources], top[sources ^ 1]]), device=model.device)
+    logits = model.require_finite(model.token_logits(states, compared)).cpu().double().numpy()
+    clean, patched = np.split(logits[:, 0] - logits[:, 1], [len(prompts)])
+    source, top_text = sources[len(prompts) :], np.array(token_texts(model, top.tolist()), dtype=object)
+    gap = clean[source] + clean[source ^ 1]
     table = pd.DataFrame(
         {
             "source": source,
-            "layer": cells.layer,
-            "position": cells.position,
+            "layer": [copy.site.layer for copy in copies],
             "logit_diff": patched,
+            "recovery": (patched + clean[source ^ 1]) / np.where(gap == 0, np.nan, gap),
             "source_logit_diff": clean[source],
-            "target_logit_diff": -clean[target],
+            "target_logit_diff": -clean[source ^ 1],
             "source_top": top_text[source],
-            "target_top": top_text[target],
+            "target_top": top_text[source ^ 1],
         }
     )
-    gap = table.source_logit_diff - table.target_logit_diff
-    table.insert(4, "recovery", ((table.logit_diff - table.target_logit_diff) / gap).clip(lower=0))
-    return table[(top[source] != top[target]) & (gap != 0)].reset_index(drop=True)
+    return table[(top[source] != top[source ^ 1]) & (gap != 0)]

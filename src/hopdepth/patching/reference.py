@@ -1,23 +1,23 @@
 """The reference engine: the paper's equation in nnsight, one forward pass for each cell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from hopdepth.engine.model import Model, analysing
-from hopdepth.engine.plain import block_state
-from hopdepth.patching.cells import Cells, LogitDiffs
+from hopdepth.engine.model import Model
+from hopdepth.engine.sites import Copy, Run
+from hopdepth.engine.structure import first_of
+from hopdepth.prompts.tokens import Tokens
 from hopdepth.runtime.progress import Progress
 
 
-@analysing
-def logit_diffs(model: Model, cells: Cells) -> LogitDiffs:
+def last_states(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run]) -> Tensor:
+    """At each run's final token. A run may copy one state of the residual stream."""
     with _left_as_found(model.network):
-        return _traced(model, cells)
+        return _traced(model, prompts, runs)
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def _left_as_found(network: nn.Module) -> Iterator[None]:
             vars(module).update(attributes)
 
 
-def _traced(model: Model, cells: Cells) -> LogitDiffs:
+def _traced(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run]) -> Tensor:
     import nnsight  # seconds to import
 
     traced = nnsight.NNsight(model.network)
@@ -42,29 +42,19 @@ def _traced(model: Model, cells: Cells) -> LogitDiffs:
     def state(layer: int) -> Any:
         if layer < model.layers:
             return blocks[layer].input
-        return block_state(blocks[-1].output)
+        return first_of(blocks[-1].output)
 
-    top, clean, patched = [], [], torch.empty(len(cells.source))
-    progress = Progress(len(cells.source), "patches")
-    for pair in range(0, len(cells.prompts), 2):
-        ids = [torch.tensor([tokens], device=model.device) for tokens in cells.prompts[pair : pair + 2]]
-        states, logits = [], []
-        for prompt in ids:
-            with traced.trace(prompt, use_cache=False):
-                saved = nnsight.save([state(layer).clone() for layer in range(model.layers + 1)])
-                final = traced.output.logits[0, -1].float().save()
-            states.append(saved)
-            logits.append(final)
-        tops = cells.tokens(torch.stack(logits).argmax(-1), np.array([pair, pair + 1])).tolist()
-        top += tops
-        clean += [float(logits[side][tops[side]] - logits[side][tops[1 - side]]) for side in (0, 1)]
-
-        for cell in (cells.source // 2 == pair // 2).nonzero()[0]:
-            side, layer, position = cells.source[cell] % 2, int(cells.layer[cell]), int(cells.position[cell])
-            taken = int(cells.partner[pair + 1 - side, position])
-            with traced.trace(ids[1 - side], use_cache=False):
-                state(layer)[:, position] = states[side][layer][:, taken]
-                final = traced.output.logits[0, -1].float().save()
-            patched[cell] = float(final[tops[side]] - final[tops[1 - side]])
-            progress.advance()
-    return LogitDiffs(torch.tensor(top), torch.tensor(clean), patched)
+    ids = [torch.tensor([tokens], device=model.device) for tokens in prompts]
+    progress, found, held = Progress(len(runs), "runs"), [], -1
+    for run in runs:
+        copy = next((edit for edit in run.edits if isinstance(edit, Copy)), None)
+        if copy and copy.source != held:
+            with traced.trace(ids[held := copy.source], use_cache=False):
+                source = nnsight.save([state(layer).clone() for layer in range(model.layers + 1)])
+        with traced.trace(ids[run.prompt], use_cache=False):
+            if copy:
+                state(copy.site.layer)[:, copy.site.positions] = source[copy.site.layer][:, copy.positions]
+            last = state(model.layers)[0, -1].clone().save()
+        found.append(last.to(model.device))
+        progress.advance()
+    return torch.stack(found)

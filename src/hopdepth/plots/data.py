@@ -44,6 +44,7 @@ class Spec:
     levels: tuple[float, ...] = ()  # a user's difficulties; others are drawn as the nearest of these
     level_names: tuple[str, ...] = ()
     stand_ins: bool = False
+    as_the_paper: bool = False  # its pairs are the paper's, and so recovery is floored at 0
     variants: str = ""
     measures: tuple[str, ...] = ()
     terms: tuple[str, ...] = ("hops",)

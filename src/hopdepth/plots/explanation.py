@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from hopdepth.plots import heat
 from hopdepth.plots.data import Spec
-from hopdepth.plots.kinds import lens_grid, patching_grid
+from hopdepth.plots.kinds import lens_grid
 from hopdepth.plots.page import page
 
 
@@ -24,7 +24,7 @@ def draw(model: str, lens: pd.DataFrame, grid: pd.DataFrame | None, replaced: tu
     heat.colour_bar(figure, "Probability of the top token", lens_grid.COLOURS, top=1, beside=[top])
     if grid is not None:
         grid = heat.with_printable_tokens(grid).assign(replaced=replaced and replaced[1])
-        heat.layers_by_tokens(bottom[0], grid, "recovery", patching_grid.COLOURS, top=1)
+        heat.layers_by_tokens(bottom[0], grid, "recovery", **heat.recovery_scale(grid))
         bottom[0].set_title(f'Patching: from "{grid.target_top.iloc[0]}" back to "{grid.source_top.iloc[0]}"')
-        heat.colour_bar(figure, "Recovery", patching_grid.COLOURS, top=1, extend="max", beside=bottom)
+        heat.colour_bar(figure, "Recovery", extend="max", beside=bottom, **heat.recovery_scale(grid))
     return figure

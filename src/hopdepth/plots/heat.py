@@ -83,10 +83,16 @@ def wide_layout(data: pd.DataFrame) -> dict[str, Any]:
     return {"size": size, "margin": 0.9, "most_columns": 3 if (data.regime == "pretrained").all() else 2}
 
 
-def layers_by_tokens(axes: Axes, data: pd.DataFrame, value: str, colours: str, top: float) -> None:
+def recovery_scale(data: pd.DataFrame, top: float = 1) -> dict[str, Any]:
+    """Blue for the source's answer, and red where a patch works against it."""
+    signed = data.recovery.min() < -0.01 * top
+    return {"colours": "RdBu" if signed else "Blues", "top": top, "bottom": -top * signed}
+
+
+def layers_by_tokens(axes: Axes, data: pd.DataFrame, value: str, colours: str, top: float, bottom: float = 0) -> None:
     grid = data.pivot(index="layer", columns="position", values=value)
     step = max(1, round(len(grid) / 7))
-    sns.heatmap(grid, ax=axes, cmap=colours, vmin=0, vmax=top, cbar=False, xticklabels=False, yticklabels=step)
+    sns.heatmap(grid, ax=axes, cmap=colours, vmin=bottom, vmax=top, cbar=False, xticklabels=False, yticklabels=step)
     axes.invert_yaxis()
     axes.tick_params(axis="y", rotation=0)
     label_tokens(axes.xaxis, data, rotation=90)
@@ -107,9 +113,16 @@ def replaced_word(data: pd.DataFrame) -> str:
 
 
 def colour_bar(
-    figure: Figure, label: str, colours: str, top: float, extend: str = "neither", beside: list[Axes] | None = None
+    figure: Figure,
+    label: str,
+    colours: str,
+    top: float,
+    extend: str = "neither",
+    beside: list[Axes] | None = None,
+    bottom: float = 0,
 ) -> None:
-    scale = ScalarMappable(Normalize(0, top), mpl.colormaps[colours])
+    scale = ScalarMappable(Normalize(bottom, top), mpl.colormaps[colours])
+    extend = "both" if bottom and extend == "max" else extend
     shrink = 0.8 if beside else min(1.0, 2.5 / figure.get_figheight())
     fraction = 0.3 / figure.get_figwidth()
     figure.colorbar(

@@ -4,36 +4,60 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
+from hopdepth.tasks.levels import levels_of, nearest
+
 
 def mean_interval(table: pd.DataFrame, by: list[str], value: str) -> pd.DataFrame:
-    """Columns mean, low, high and n: Wilson's interval for a yes-or-no value, otherwise Student's."""
-    result = table.groupby(by)[value].agg(mean="mean", error="sem", n="count").reset_index()
-    mean, n = result["mean"], result.n
+    """Columns mean, low, high and n: Wilson's interval for a yes-or-no value, otherwise Student's.
+
+    Rows with one `cluster`, if the table has that column, count only as far as they vary apart.
+    """
+    table = table[table[value].notna()]
+    cluster = table.cluster if "cluster" in table else np.arange(len(table))
+    rows = table[by].assign(cluster=cluster, size=1, total=table[value].astype(float))
+    clusters = rows.groupby([*by, "cluster"]).sum()
+    groups = clusters.groupby(by)
+    count, n = groups.size(), groups["size"].sum()
+    mean, kish = groups.total.sum() / n, n**2 / (clusters["size"] ** 2).groupby(by).sum()
+    apart = clusters.total - clusters["size"] * groups.total.transform("sum") / groups["size"].transform("sum")
+    variance = (apart**2).groupby(by).sum() / n**2 * kish / (kish - 1)
+    t = pd.Series(stdtrit(kish - 1, 0.975), count.index).where(count > 1)
     if table[value].dtype == bool:
-        z = ndtri(0.975)
-        centre = (mean + z**2 / (2 * n)) / (1 + z**2 / n)
-        half = z * np.sqrt(mean * (1 - mean) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
+        # With Korn and Graubard's effective number of rows. Where all agree, that of the clusters.
+        z, spread = ndtri(0.975), mean * (1 - mean)
+        effective = (spread / variance).clip(upper=n).where(spread > 0, kish) * (stdtrit(n - 1, 0.975) / t) ** 2
+        effective = effective.where(count < n, n).where(count > 1, 1)
+        centre = (mean + z**2 / (2 * effective)) / (1 + z**2 / effective)
+        half = z * np.sqrt(spread / effective + z**2 / (4 * effective**2)) / (1 + z**2 / effective)
     else:
-        centre, half = mean, stdtrit(n - 1, 0.975) * result.error
-    return result.assign(low=centre - half, high=centre + half)[[*by, "mean", "low", "high", "n"]]
+        centre, half = mean, t * np.sqrt(variance)
+    return pd.DataFrame({"mean": mean, "low": centre - half, "high": centre + half, "n": n}).reset_index()
 
 
 def balanced_mean_interval(
-    table: pd.DataFrame, by: list[str], value: str, *, stratum: str, cluster: str
+    table: pd.DataFrame, by: list[str], value: str, *, stratum: str, cluster: str, weight: pd.Series | float = 1.0
 ) -> pd.DataFrame:
-    """The mean of the strata's means. Rows of one cluster may be correlated, so clusters are the units.
+    """The mean of the strata's weighted means. Rows of one cluster may be correlated, so clusters are the units.
 
     There is no interval if a stratum has a single row, whose spread is unknown.
     """
-    strata = table.groupby([*by, stratum])[value]
-    size, count = strata.transform("count"), table.groupby(by)[stratum].transform("nunique")
-    parts = table[[*by, cluster]].assign(
-        share=table[value] / size / count,
-        influence=(table[value] - strata.transform("mean")) / np.sqrt(size * (size - 1)) / count,
-        size=size,
+    rows = table[[*by, stratum, cluster]].assign(weight=weight, weighted=weight * table[value])
+    strata, count = rows.groupby([*by, stratum]), table.groupby(by)[stratum].transform("nunique")
+    size, total = strata.weight.transform("count"), strata.weight.transform("sum")
+    apart = rows.weighted - rows.weight * strata.weighted.transform("sum") / total
+    parts = rows[[*by, cluster]].assign(
+        share=rows.weighted / total / count, influence=apart / total * np.sqrt(size / (size - 1)) / count, size=size
     )
     groups = parts.groupby(by)
     influence = parts.groupby([*by, cluster]).influence.sum()
     error = np.sqrt((influence**2).groupby(by).sum()).where(groups["size"].min() > 1)
     mean, half = groups.share.sum(), stdtrit(groups[cluster].nunique() - 1, 0.975) * error
     return pd.DataFrame({"mean": mean, "low": mean - half, "high": mean + half, "n": groups.size()}).reset_index()
+
+
+def mean_depths(depths: pd.DataFrame) -> pd.DataFrame:
+    """Each measure's at each difficulty, over the stories that are counted."""
+    difficulty = depths.get("difficulty", depths.hops)
+    levels = nearest(difficulty, levels_of(difficulty.tolist()))
+    counted = depths.assign(difficulty=levels)[depths.get("counted", depths.solved)]
+    return mean_interval(counted, ["measure", "difficulty"], "depth")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from hopdepth.errors import HopdepthError
 from hopdepth.plots import heat
 from hopdepth.plots.data import Spec
-from hopdepth.plots.intervals import mean_interval
+from hopdepth.plots.intervals import mean_depths, mean_interval
 from hopdepth.plots.kinds import conclusions
 from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette, legend
 from hopdepth.plots.page import page
@@ -51,12 +51,9 @@ def plot_lens(table: pd.DataFrame, column: str = "constrained_correct") -> Figur
 
 @_of_a_table("story_depths", "hops", "measure", "depth", "solved")
 def plot_depths(table: pd.DataFrame) -> Figure:
-    """Each measure's mean depth at each difficulty, over the stories that are solved."""
-    solved = table[table.solved]
-    means = mean_interval(
-        solved.assign(hops=nearest(solved.hops, levels_of(table.hops.tolist()))), ["measure", "hops"], "depth"
-    )
-    figure = page(Spec("depths", "Depth of the solved stories"), "Mean and 95% band.", 6, 3)
+    """Each measure's mean depth at each difficulty, over the stories that its slope rests on."""
+    means = mean_depths(table).rename(columns={"difficulty": "hops"})
+    figure = page(Spec("depths", "Depth of the stories that count"), "Mean and 95% band.", 6, 3)
     axes, palette = figure.add_subplot(), dict(zip(table.measure.unique(), distinct_colours(10), strict=False))
     banded_lines(axes, means.assign(layer=means.hops), "measure", palette)
     axes.set(xlabel="Hops", ylabel="Depth (layers)", ylim=(0, None))
@@ -69,8 +66,8 @@ def plot_patching(table: pd.DataFrame) -> Figure:
     """Recovery at each layer and token."""
     grid = heat.with_printable_tokens(table).assign(replaced=None)
     figure = page(Spec("patching", _from_to(grid)), "", 0.12 * grid.position.nunique() + 2, 3.2)
-    heat.layers_by_tokens(figure.add_subplot(), grid, "recovery", "Blues", top=1)
-    heat.colour_bar(figure, "Recovery", "Blues", top=1, extend="max")
+    heat.layers_by_tokens(figure.add_subplot(), grid, "recovery", **heat.recovery_scale(grid))
+    heat.colour_bar(figure, "Recovery", extend="max", **heat.recovery_scale(grid))
     return figure
 
 
@@ -81,7 +78,10 @@ def plot_heads(table: pd.DataFrame) -> Figure:
         table.pivot(index="layer", columns="head", values="recovery"),
         page(Spec("heads", _from_to(table)), "", 5, 3.5),
     )
-    axes = sns.heatmap(grid, ax=figure.add_subplot(), cmap="Blues", vmin=0, cbar_kws={"label": "Recovery"})
+    colours, top, bottom = heat.recovery_scale(table, table.recovery.abs().max()).values()
+    axes = sns.heatmap(
+        grid, ax=figure.add_subplot(), cmap=colours, vmin=bottom, vmax=top, cbar_kws={"label": "Recovery"}
+    )
     axes.invert_yaxis()
     axes.set(xlabel="Head", ylabel="Layer")
     return figure

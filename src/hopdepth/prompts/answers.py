@@ -1,67 +1,95 @@
-"""The tokens on which a story is scored. Each is predicted from the prompt and the answer's tokens before it."""
+"""The tokens on which a story is scored. Each is predicted from the prompt and its candidate's tokens before it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hopdepth.errors import HopdepthError, listed
-from hopdepth.prompts.tokens import Reader, Tokens, common_start, continuations, encode_prompts, is_spaced, require_fit
-from hopdepth.runtime.text import require_text
-from hopdepth.tasks.candidates import candidates_for
+from hopdepth.prompts.joining import Spelling, join
+from hopdepth.prompts.tokens import Reader, Tokens, require_fit
 from hopdepth.tasks.records import Story
+from hopdepth.tasks.registry import PAPER, tasks
+from hopdepth.tasks.sets import Stories
 
-STOP = -1  # where an answer ends and another goes on, as "Mexico" and "Mexico City" do
+STOP, ELSEWHERE = -1, -2  # where the answer ends, and where only its rivals go
+# With more candidates than this, and more places to run, rivals are judged by their beginnings. Running them all
+# would make the work grow with the square of a task whose every story has an answer of its own.
+MOST_RUN_WHOLE = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A place in the tree of a story's candidates, at which the model is read."""
+
+    before: tuple[int, ...]  # the tokens since the prompt
+    choices: NDArray[np.int64]  # by which candidates go on from here
+    goes_on: NDArray[np.bool_]  # for each, whether more of a candidate follows it
+    may_stop: bool  # whether a candidate ends here, as "Mexico" does beside "Mexico City"
+    token: int = ELSEWHERE  # the answer's
+    scored: bool = False  # whether that token holds a part of the answer
+    after_number: bool = False  # so that a further digit would make another answer
 
 
 @dataclass(frozen=True)
-class Step:
-    before: tuple[int, ...]  # the answer's tokens so far
-    token: int
-    choices: tuple[int, ...]  # the tokens by which candidates go on from here
-    may_stop: bool  # whether a candidate ends here
+class Judging:
+    """How one story's answer is judged."""
+
+    steps: list[Step]  # the answer's, in order, and then its rivals'
+    parting: int  # the first step at which candidates differ
+    rivals_whole: bool
 
 
-class Candidates:
-    """One set of candidate answers, as a tree of tokens."""
+class _Tree:
+    def __init__(self, model: Reader, spelt: Spelling, whole: bool) -> None:
+        self.spelt, self.whole, self.tokens = spelt, whole, spelt.tokens
+        self.moved = () if whole else spelt.start  # into the prompt
+        if not whole:
+            places = _places(spelt.tokens)
+            self.tokens = {answer: _told_apart(model, spelt, answer, places) for answer in spelt.tokens}
+        self.places, self.judging = _places(self.tokens), cache(self._judging)
 
-    def __init__(self, model: Reader, answers: Sequence[str], spaced: bool = True) -> None:
-        self.model, self.spaced, pieces = model, spaced, continuations(model, answers, spaced)
-        self.start = common_start(pieces)  # such as the space before digits, which moves into the prompt
-        self.tokens = {answer: tuple(tokens[len(self.start) :]) for answer, tokens in pieces.items()}
-        self._ending: dict[tuple[int, ...], str] = {}
-        onward: dict[tuple[int, ...], dict[int, None]] = defaultdict(dict)
-        for answer, tokens in self.tokens.items():
-            if (other := self._ending.setdefault(tokens, answer)) != answer:
-                raise HopdepthError(f"For {model.name} the answers {other!r} and {answer!r} are the same tokens.")
-            if tokens[0] == model.tokenizer.unk_token_id:
-                raise HopdepthError(f"The tokenizer of {model.name} does not know the answer {answer!r}.")
-            for place, token in enumerate(tokens):
-                onward[tokens[:place]][token] = None
-        self._choices = {before: tuple(tokens) for before, tokens in onward.items()}
-        self.steps = cache(self._steps)
-
-    def _steps(self, answer: str) -> list[Step]:
-        """As far as the answer parts from every other and has a whole character, or with `whole_answers`, all."""
-        tokens = self.tokens[answer]
+    def _judging(self, answer: str) -> Judging:
+        tokens, given = self.tokens[answer], self.spelt.given[answer] - len(self.moved)
         steps = [
-            Step(tokens[:place], token, self._choices[tokens[:place]], tokens[:place] in self._ending)
+            replace(self.places[tokens[:place]], token=token, scored=place >= given)
             for place, token in enumerate([*tokens, STOP])
-            if tokens[:place] in self._choices
+            if tokens[:place] in self.places
         ]
-        if self.model.prompting.whole_answers:
-            return steps
-        count = max([1, *(place for place, step in enumerate(steps, 1) if len(step.choices) + step.may_stop > 1)])
-        while count < len(tokens) and not self._says_something(tokens[:count]):
-            count += 1
-        return steps[:count]
+        if self.whole and answer in self.spelt.open_numbers:
+            end = self.places.get(tokens) or Step(tokens, np.empty(0, np.int64), np.empty(0, bool), may_stop=True)
+            steps[len(tokens) :] = [replace(end, token=STOP, scored=True, after_number=True)]
+        if rivals_whole := min(len(self.tokens), len(self.places)) <= MOST_RUN_WHOLE:
+            steps += [step for before, step in self.places.items() if before != tokens[: len(before)]]
+        return Judging(steps, len(self.spelt.start) - len(self.moved), rivals_whole)
 
-    def _says_something(self, tokens: tuple[int, ...]) -> bool:
-        text = self.model.tokenizer.decode([*self.start, *tokens])
-        return bool(text.strip()) and not text.endswith("\N{REPLACEMENT CHARACTER}")
+
+def _places(candidates: dict[str, tuple[int, ...]]) -> dict[tuple[int, ...], Step]:
+    onward: dict[tuple[int, ...], dict[int, bool]] = defaultdict(lambda: defaultdict(bool))
+    for tokens in candidates.values():
+        for place, token in enumerate(tokens):
+            onward[tokens[:place]][token] |= place + 1 < len(tokens)
+    ends = set(candidates.values())
+    return {
+        before: Step(before, np.array(list(choices)), np.array(list(choices.values())), before in ends)
+        for before, choices in onward.items()
+    }
+
+
+def _told_apart(model: Reader, spelt: Spelling, answer: str, places: dict[tuple[int, ...], Step]) -> tuple[int, ...]:
+    """An answer's tokens as far as it parts from every other, and has a whole character."""
+    tokens = spelt.tokens[answer]
+    steps = (places.get(tokens[:place]) for place in range(len(tokens) + 1))
+    partings = (place for place, step in enumerate(steps, 1) if step and len(step.choices) + step.may_stop > 1)
+    count = max([spelt.given[answer] + 1, *partings])
+    while count < len(tokens):
+        text = model.tokenizer.decode(tokens[:count])
+        if text.strip() and not text.endswith("\N{REPLACEMENT CHARACTER}"):
+            break
+        count += 1
+    return tokens[len(spelt.start) : count]
 
 
 @dataclass(frozen=True)
@@ -69,45 +97,56 @@ class Scoring:
     """Stories as tokens. Most have one step; the rows of an analysis are the steps of all of them, in order."""
 
     prompts: list[Tokens]
-    steps: list[list[Step]]
+    judgings: list[Judging]
 
     @property
     def rows(self) -> list[Tokens]:
-        return [
-            [*prompt, *step.before] for prompt, steps in zip(self.prompts, self.steps, strict=True) for step in steps
-        ]
+        pairs = zip(self.prompts, self.judgings, strict=True)
+        return [[*prompt, *step.before] for prompt, judging in pairs for step in judging.steps]
 
     @property
     def counts(self) -> NDArray[np.int64]:
-        return np.fromiter(map(len, self.steps), np.int64)
+        return np.array([len(judging.steps) for judging in self.judgings])
 
     @property
     def first_rows(self) -> NDArray[np.int64]:
         return np.cumsum(self.counts) - self.counts
 
-    def __getitem__(self, stories: Sequence[int] | NDArray[np.int64]) -> "Scoring":
-        return Scoring([self.prompts[index] for index in stories], [self.steps[index] for index in stories])
+    @property
+    def parting_rows(self) -> NDArray[np.int64]:
+        """Each story's row at which its candidates first differ. Its last token is the story's final token."""
+        return self.first_rows + np.array([judging.parting for judging in self.judgings], np.int64)
+
+    def __getitem__(self, stories: slice) -> "Scoring":
+        return Scoring(self.prompts[stories], self.judgings[stories])
 
 
-def candidate_trees(model: Reader, stories: Sequence[Story]) -> list[Candidates]:
-    """One for each story. Stories with the same candidates share it."""
-    tree = cache(lambda answers, spaced: Candidates(model, answers, spaced))
-    # By identity first, since hashing thousands of candidates for each story would be slow.
-    known: dict[tuple[int, bool], Candidates] = {}
-    trees, spaced = [], cache(lambda ending: is_spaced(model, ending))
-    for story, answers in zip(stories, candidates_for(stories), strict=True):
-        key = id(answers), spaced(require_text(story.prompt)[-2:])
-        trees.append(known.get(key) or known.setdefault(key, tree(answers, key[1])))
-    return trees
+def judged_whole(model: Reader, story: Story) -> bool:
+    """By default all are but the generated family stories, which keep the paper's first token."""
+    asked = model.prompting.whole_answers
+    return not tasks()[PAPER].recognises(story) if asked is None else asked
 
 
-def encode_stories(model: Reader, stories: Sequence[Story]) -> Scoring:
-    stories = listed("stories", stories)
-    trees = candidate_trees(model, stories)
-    # A space at a prompt's end is the one before its answer.
-    texts = [s.prompt.removesuffix(" ") if tree.spaced else s.prompt for s, tree in zip(stories, trees, strict=True)]
-    prompts = [tokens + tree.start for tokens, tree in zip(encode_prompts(model, texts), trees, strict=True)]
-    steps = [tree.steps(story.answer) for story, tree in zip(stories, trees, strict=True)]
-    for text, tokens, own in zip(texts, prompts, steps, strict=True):
-        require_fit(model, text, len(tokens) + len(own[-1].before))
-    return Scoring(prompts, steps)
+def spell_stories(model: Reader, stories: Stories) -> list[tuple[Tokens, Spelling]]:
+    return join(model, [one.prompt for one in stories.each], [one.answer for one in stories.each], stories.candidates)
+
+
+def encode_stories(model: Reader, stories: Stories) -> Scoring:
+    tree_of, prompts, judgings = cache(lambda spelt, whole: _Tree(model, spelt, whole)), [], []
+    for story, (tokens, spelt) in zip(stories.each, spell_stories(model, stories), strict=True):
+        tree = tree_of(spelt, judged_whole(model, story))
+        prompts.append([*tokens, *tree.moved])
+        judgings.append(tree.judging(story.answer))
+        require_fit(model, story.prompt, len(prompts[-1]))
+        require_fit(model, story.prompt, len(prompts[-1]) + max(len(step.before) for step in judgings[-1].steps))
+    return Scoring(prompts, judgings)
+
+
+def taught_tokens(model: Reader, stories: Sequence[Story]) -> list[tuple[Tokens, Tokens]]:
+    """What a finetune reads, and what it learns to write. An answer that could go on is taught to stop."""
+    scoring, end, rows = encode_stories(model, Stories.of(stories)), model.tokenizer.eos_token_id, []
+    for prompt, judging in zip(scoring.prompts, scoring.judgings, strict=True):
+        given = [step.token for step in judging.steps if step.token >= 0 and not step.scored]
+        scored = (end if step.token == STOP else step.token for step in judging.steps if step.scored)
+        rows.append((prompt + given, [token for token in scored if token is not None]))
+    return rows

@@ -33,6 +33,7 @@ _PAPERS_OWN = {
     "fig02_family_probability",
     "figB06_finetuned_family_probability",
 }
+_PAPERS_SCORING = "As in the paper, a family story is judged by its answer's first token."
 _SCORING = {
     True: "Whole answers were scored, token by token.",
     False: "Only an answer's first token was scored, and where candidates begin alike, the tokens up to where they "
@@ -66,7 +67,7 @@ def report(previews: list[str], tables: list[str], depth: Path, results: list[st
         .render(
             conclusions=conclusions.to_dict("records"),
             comparisons=comparisons.replace({"task": TASK_NAMES}).to_dict("records"),
-            scoring=_SCORING[settings["task"]["whole_answers"]],
+            scoring=_SCORING[settings["task"]["whole_answers"]] if own_file else _PAPERS_SCORING,
             headline=figures.pop("conclusions", None),
             lens=figures.pop("depth_answer"),
             answers=answers(read_table(depth / "verdicts.parquet")),

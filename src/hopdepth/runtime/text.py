@@ -3,9 +3,10 @@
 import io
 import logging
 import re
+import unicodedata
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from hopdepth.errors import HopdepthError
 from hopdepth.runtime.files import PathLike
@@ -14,7 +15,15 @@ log = logging.getLogger(__name__)
 LARGEST_FILE_MB = 200
 _CURLY = re.compile("[\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "windows-1252"]
+# Any bytes pass for Windows-1252. These mark UTF-8, and the encodings of other alphabets.
+_NOT_WESTERN = re.compile(
+    rb"[\xc2-\xdd][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc0-\xff]{3}|[\xa1-\xbf][\xc0-\xff]{2}|[\x82\x83\x88\x98]"
+    rb"|[a-z][\x86\x87\x89\x8a\x8c\x8e\x9f\xa1-\xac\xaf-\xb3\xb8-\xbf][a-z]"
+)
+_UNSPACED_SCRIPTS = ("CJK", "IDEOGRAPHIC", "FULLWIDTH", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+# A line break, a bracket, a quote or currency sign that opens, an `=` with no space before it, or a chat marker.
+_LEADS_STRAIGHT_ON = re.compile(r"""(\s|[(\[{\u201c\u201e\u00ab]|(^|[\s(\[{=:,])["'`$£€]|\S=|\|>)\Z""")
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -32,13 +41,21 @@ def read_text(path: PathLike) -> str:
 
 def decode(raw: bytes, path: PathLike) -> str:
     """Text with bare newlines. An encoding other than UTF-8 is named aloud."""
-    if (found := from_bytes(raw, cp_isolation=_ENCODINGS).best()) is None:
+    encoding = (
+        chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)["encoding"] or "utf-8"
+    ).lower()
+    try:
+        if encoding == "windows-1252" and (odd := _NOT_WESTERN.search(raw)):
+            raise UnicodeDecodeError(encoding, raw, odd.start(), odd.end(), "")
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
         raise HopdepthError(
-            f"{path} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252. Save it as UTF-8, such as CSV."
-        )
-    if found.encoding != "utf_8":
-        log.warning("%s: read as %s.", path, found.encoding)
-    return io.StringIO(str(found), newline=None).read()
+            f"{path}, line {1 + raw.count(10, 0, error.start)} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252, "
+            "or not in the same one as the rest. Save the whole file as UTF-8."
+        ) from None
+    if encoding not in ("ascii", "utf-8", "utf-8-sig"):
+        log.warning("%s: read as %s.", path, encoding)
+    return io.StringIO(text, newline=None).read() if "\r" in text else text
 
 
 def require_text(value: object) -> str:
@@ -61,3 +78,9 @@ def straighten(prompts: list[str]) -> list[str]:
 
 def straight(text: str) -> str:
     return _CURLY.sub("'", text)
+
+
+def wants_space(prompt: str) -> bool:
+    """Whether a writer would put a space before the next word."""
+    unspaced = bool(prompt) and unicodedata.name(prompt[-1], "").startswith(_UNSPACED_SCRIPTS)
+    return not (unspaced or _LEADS_STRAIGHT_ON.search(prompt[-2:]))

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from hopdepth.errors import HopdepthError, suggest
+from hopdepth.runtime.numbers import readings
 from hopdepth.settings.files import Overrides, read_overrides, tidied
 from hopdepth.settings.keys import Config
 from hopdepth.settings.values import Must, Section
@@ -32,7 +33,8 @@ def _describe(place: Sequence[Any], value: Any, files: Sequence[Path]) -> str:
             return f"{where}Unknown key '{path}'. {suggest(name, section.model_fields)}"
         if not isinstance(field.default, Section):
             must = next(note for note in reversed(field.metadata) if isinstance(note, Must))
-            return f"{where}{path} is {value!r}, but must be {must.be}."
+            two_ways = ", written so that it reads only one way" * (len(set(readings(value).values())) > 1)
+            return f"{where}{path} is {value!r}, but must be {must.be}{two_ways}."
         section = field.annotation
     return f"{where}{path} is {value!r}, but must hold keys from: {', '.join(section.model_fields)}."
 

@@ -1,25 +1,41 @@
 """Reading config files, and laying one over another."""
 
+import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from hopdepth.errors import HopdepthError
+from hopdepth.runtime.locations import WORKFLOW
+from hopdepth.runtime.numbers import readings
 from hopdepth.runtime.text import read_text
 
+BASE = WORKFLOW / "config" / "config.yaml"  # under any preset, and under the user's own files
 Overrides = dict[str, Any]
 _VERBATIM = ("prefix", "prompt", "counterfactual")  # text that a model reads
+_SPACING = re.compile(r"^[ \xa0]+|(?<=[:,-])\xa0+", re.MULTILINE)  # web pages put no-break spaces in
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     return yaml.safe_load(path.read_text(encoding="utf-8"))
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """YAML lets a repeated key silently replace the first."""
+class _Loader(yaml.SafeLoader):
+    """YAML lets a repeated key replace the first, and reads 010 as 8, 1.10 as 1.1 and no as false."""
+
+    def as_written(self, node: yaml.ScalarNode) -> Any:
+        """Text, which each key's type then reads, unless the value can be written in no other way."""
+        with suppress(ValueError):
+            if (
+                json.dumps(value := json.loads(node.value)) == node.value
+                and len(set(readings(node.value).values())) < 2
+            ):
+                return value
+        return node.value
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -30,12 +46,16 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+for _kind in ("int", "float", "bool", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_written)
+
+
 def read_overrides(paths: Iterable[Path]) -> Overrides:
     """Users' config files, each laid over those before it."""
     overrides: Overrides = {}
     for path in paths:
         try:
-            content = yaml.load(read_text(path).replace("\N{NO-BREAK SPACE}", " "), _UniqueKeyLoader)
+            content = yaml.load(_SPACING.sub(lambda found: " " * len(found[0]), read_text(path)), _Loader)
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             where = f"{path}, line {mark.line + 1}" if mark else path
@@ -49,7 +69,8 @@ def read_overrides(paths: Iterable[Path]) -> Overrides:
 def tidied(value: Any) -> Any:
     """Keys in lower case, and text without the stray spaces and curly quotes that editors leave."""
     if isinstance(value, dict):
-        plain = {str(tidied(key)).lower(): item if key in _VERBATIM else tidied(item) for key, item in value.items()}
+        keys = {key: str(tidied(key)).lower() for key in value}
+        plain = {keys[key]: item if keys[key] in _VERBATIM else tidied(item) for key, item in value.items()}
         if len(plain) < len(value):
             raise HopdepthError(f"The config gives a key twice among {list(value)}.")
         return plain

@@ -1,4 +1,4 @@
-"""Every config key, with its type, default and help. `make format` writes config/'s defaults and table from these."""
+"""Every config key, with its type, default and help. `make format` writes the manual's table from these."""
 
 from operator import attrgetter
 from typing import Annotated, Literal, Self
@@ -25,6 +25,7 @@ from hopdepth.settings.values import (
     Share,
     ShareOrZero,
     SomeModels,
+    Stories,
     StoryFile,
     Switch,
     Text,
@@ -40,7 +41,7 @@ class TaskKeys(Section):
     candidates: Annotated[
         Annotated[Different[Text], Field(min_length=2)] | None,
         Nullable,
-        Must("null or a list of different answers, such as [red, blue], with quotes around 'yes' and 'no'"),
+        Must("null or a list of different answers, such as [red, blue], with quotes around 'true' and 'false'"),
     ] = key(None, "The possible answers")
     columns: Annotated[dict[str, Text], Must('a mapping such as {prompt: "{story} {question}", answer: label}')] = key(
         {}, "[The file's names for our columns](../docs/own-task.md#other-columns), or templates that join several"
@@ -57,15 +58,13 @@ class TaskKeys(Section):
         None,
         "Whether a space comes before the answer; null goes by how the prompt ends",
     )
-    whole_answers: Switch = key(
-        False, "Score every token of an answer, and not only those that tell it from the others"
-    )
+    whole_answers: Switch = key(True, "Score every token of an answer. False scores those that tell it from the others")
 
 
 class StoryKeys(Section):
     hops: Hops = key(list(range(2, 11)), "Hop counts of the family stories to test on")
     long_hops: AnyHops = key(list(range(11, 16)), "Further hop counts, for the lens before and after finetuning")
-    per_hop: Count = key(24, "Stories for each hop count")
+    per_hop: Stories = key(24, "Stories for each hop count")
     shuffle: Switch = key(False, "Put the sentences of training and test stories in random order. Pairs keep theirs")
 
 
@@ -102,7 +101,7 @@ class FinetuneKeys(Section):
         list[LeftOut],
         Must("a list of mappings with any of model, regime and max_hops, such as [{model: gpt2, regime: full}]"),
     ] = key([], "Finetunes not to train. An entry has any of `model`, `regime` and `max_hops`, and all must match")
-    examples: Count = key(720, "Stories in a training set. For `pointer`, fresh texts in an epoch")
+    examples: Stories = key(720, "Stories in a training set. For `pointer`, fresh texts in an epoch")
     epochs: Count = key(2, "Passes over them")
     learning_rate: Positive = key(2e-4, "The rate at the end of the warm-up")
     batch_size: Count = key(8, "Stories in a step")
@@ -118,7 +117,7 @@ class PatchingKeys(Section):
     kinds: Names = key(["siblings", "mixed"], "[Kinds of pair](../docs/method.md#patching) to patch")
     hops: Hops = key([3, 5], "Hop counts to patch")
     pairs: Count = key(6, "Pairs that flip, to keep for each hop count and link")
-    candidates: Count = key(60, "Pairs among which to look for them")
+    candidates: Stories = key(60, "Pairs among which to look for them")
     engine: Annotated[Literal["fast", "nnsight"], AnyCase, Must("fast or nnsight")] = key(
         "fast", "`fast`, or `nnsight`, the slow reference"
     )
@@ -130,15 +129,17 @@ class DepthKeys(Section):
         "Further [tasks](../docs/tasks.md) to test on. Those trained on or patched are added",
     )
     hops: Hops = key([2, 3, 4, 5], "Hop counts of the `strict`, `matched` and `binding` test stories")
-    per_hop: Count = key(21, "Stories for each. A multiple of 21 balances 7 answers and 3 lengths")
+    per_hop: Stories = key(21, "Stories for each. A multiple of 21 balances 7 answers and 3 lengths")
     skipping: Switch = key(False, "Also leave out each block in turn. With L layers that costs as much as L/2 lenses")
     plausible: Share = key(0.5, "The probability of the candidates at which a layer's prediction is plausible")
-    margin: Share = key(0.01, "For a verdict, a slope within this share of the layers, for each hop, is no effect")
+    margin: Annotated[Share | None, Nullable, Must("null or a number between 0 and 1")] = key(
+        None, "The [margin](../docs/depth.md#slopes), as a share of the layers for each hop; null is the usual one"
+    )
 
 
 class PointerKeys(Section):
     hops: Hops = key([2, 3, 4, 5], "Hop counts of the [`pointer` task](../docs/tasks.md#pointer)'s test stories")
-    per_hop: Count = key(200, "Stories for each. The probe needs some hundreds in all")
+    per_hop: Stories = key(200, "Stories for each. The probe needs some hundreds in all")
 
 
 class ScratchKeys(Section):

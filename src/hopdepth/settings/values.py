@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from hopdepth.runtime.numbers import number
+
 Item = TypeVar("Item")
 
 
@@ -25,12 +27,6 @@ def key(default: Any, help: str) -> Any:
     return Field(default, description=help)
 
 
-def _not_a_switch(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError
-    return value
-
-
 def _different(values: Sequence[Any]) -> Sequence[Any]:
     if len(set(values)) < len(values):
         raise ValueError
@@ -39,14 +35,15 @@ def _different(values: Sequence[Any]) -> Sequence[Any]:
 
 Nullable = BeforeValidator(lambda value: None if str(value).lower() in ("null", "none") else value)
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-Whole = Annotated[int, BeforeValidator(_not_a_switch)]
-Number = Annotated[float, BeforeValidator(_not_a_switch)]
+Whole = Annotated[int, BeforeValidator(lambda value: number(value))]
+Number = Annotated[float, BeforeValidator(lambda value: number(value))]
 Text = Annotated[str, Field(min_length=1)]
 Different = Annotated[list[Item], AfterValidator(_different)]
 NotEmpty = Field(min_length=1)
 
 Switch = Annotated[bool, Must("true or false")]
 Natural = Annotated[Whole, Field(ge=0), Must("a whole number of 0 or more")]
+Stories = Annotated[Whole, Field(ge=1, le=10**6), Must("a whole number from 1 to 1000000")]
 Count = Annotated[Whole, Field(ge=1), Must("a whole number of 1 or more")]
 CountOrNull = Annotated[Count | None, Nullable, Must("null or a whole number of 1 or more")]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32), Must("a whole number from 0 to 4294967295")]

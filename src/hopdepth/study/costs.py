@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from hopdepth.analyses.registry import analyses
+from hopdepth.analyses.registry import jobs
 from hopdepth.runtime import gpus, machine
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
@@ -35,7 +35,7 @@ def _with_overhead(count: float) -> int:
 
 def flops(work: Work, size: Size, groups: Sequence[Group], config: Config) -> float:
     if work.rule != "finetune":
-        return analyses()[work.rule].flops(size, groups, config)
+        return sum(one.flops(size, groups, config) for one in jobs()[work.rule])
     full, count, tokens = (
         work.variant.regime == "full",
         sum(g.count for g in groups),

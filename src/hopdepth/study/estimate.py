@@ -27,7 +27,7 @@ def job_counts(study: Study) -> Counter[str]:
     outputs, audited = Outputs(study), study.sets.test_sets(finetuned=False, long=True)
     counts = Counter(work.rule for work in outputs.jobs)
     if study.own:
-        counts.update(own_records=len(study.own.all), check_task=len({work.variant.model for work in outputs.jobs}))
+        counts.update(own_records=len(study.own.all) + 1)
     else:
         sets = {one for work in outputs.jobs for one in (work.stories, work.variant.training_set) if one}
         counts["anonymise"] = sum(one.rewritten for one in sets)

@@ -6,15 +6,15 @@ from itertools import groupby
 
 from pydantic import TypeAdapter
 
-from hopdepth.analyses.registry import analyses, measures, writer_of
-from hopdepth.depth.samples import Source
+from hopdepth.analyses.registry import measures, writer_of
+from hopdepth.depth.samples import Source, with_verdicts
 from hopdepth.plots.data import Part, Spec
 from hopdepth.runtime.locations import WORKFLOW
 from hopdepth.settings.files import read_yaml
 from hopdepth.study.naming import StorySet, Variant
 from hopdepth.study.plan import Study
 from hopdepth.study.subjects import STAND_IN, Subject
-from hopdepth.tasks.registry import pair_kinds
+from hopdepth.tasks.registry import PAPER, pair_kinds
 
 _DEPTH_TABLES = ("verdicts", "slopes", "depths")
 
@@ -47,7 +47,9 @@ class Entry:
 def figure_specs(study: Study, sources: Sequence[Source]) -> dict[str, Spec]:
     """The figures that this study's models and settings allow."""
     entries = TypeAdapter(dict[str, Entry]).validate_python(read_yaml(WORKFLOW / "config" / "figures.yaml"))
-    for name, group in groupby(measures().values(), lambda measure: measure.figure or measure.name):
+    for name, group in groupby(
+        (one for one in measures().values() if one.verdicts), lambda measure: measure.figure or measure.name
+    ):
         shown = list(group)
         title, meaning = f"Slope of {shown[0].title} on {{difficulty}}", " ".join(one.meaning for one in shown)
         names = tuple(one.name for one in shown)
@@ -98,6 +100,7 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
         wording=wording,
         levels=tuple(study.own.levels) if study.own else (),
         level_names=tuple(study.own.level_names.get(one, f"{one:g}") for one in study.own.levels) if study.own else (),
+        as_the_paper=bool(pairs and entry.on_pairs and pairs[1].task.name == PAPER),
         stand_ins=any(model.revision == STAND_IN for model in models),
         meaning=pairs[0].replacement if pairs and entry.on_pairs else entry.meaning,
         **{key: getattr(entry, key) for key in ("kind", "reads", "variants", "measures", "terms", "by", "hops")},
@@ -108,7 +111,7 @@ def _is_measured(entry: Entry, sources: Sequence[Source]) -> bool:
     return any(
         (not entry.during_training or not source.labels.finished)
         and any(term in entry.terms for term, _ in source.fits)
-        and any(one.name in entry.measures for name in source.tables for one in analyses()[name].measures)
+        and any(one.name in entry.measures for name in source.tables for one in with_verdicts(name))
         for source in sources
     )
 

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hopdepth.analyses.analysis import Analysis
-from hopdepth.analyses.registry import writer_of
+from hopdepth.analyses.registry import jobs, rule_for
 from hopdepth.errors import HopdepthError
 from hopdepth.finetuning.store import Order
-from hopdepth.loading.manifests import model_digest
+from hopdepth.loading.manifests import model_digest, template_digest
 from hopdepth.prompts.prompting import Prompting
 from hopdepth.runtime.contents import content_digest
 from hopdepth.runtime.locations import PACKAGE
@@ -52,7 +51,7 @@ class Study:
             f"task.{key}" for key, value in config.task if key != "train_share" and value != getattr(Config().task, key)
         ]:
             raise HopdepthError(f"{' and '.join(given)} can be used only with task.file, the stories to test on.")
-        self.prompting = Prompting(**{key: getattr(config.task, key) for key in Prompting.__dataclass_fields__})
+        self.prompting = Prompting.of(config.task)
         self.untrained = {one.key: one for one in self._untrained()}
         taught = StorySet(tasks()[_SCRATCH_TASK], f"train2to{max(config.pointer.hops)}")
         self.from_scratch = [
@@ -167,9 +166,9 @@ class Study:
 
     def result(self, table: str, variant: Variant, stories: StorySet | None = None) -> str:
         """The path of a result table, or for `training`, of a finetune's folder."""
-        if analysis := writer_of(table):
+        if rule := rule_for(table, test_set=bool(stories and stories.split == "test")):
             path = f"results/{table}/{variant}" + (f"/{stories}.parquet" if stories else ".parquet")
-            self.jobs[path] = Work(analysis.name, variant, stories)
+            self.jobs[path] = Work(rule, variant, stories)
         else:
             self.jobs[path := f"results/finetunes/{variant}"] = Work("finetune", variant)
         return path
@@ -202,8 +201,8 @@ class Study:
 
     def fetch_settings(self, key: str) -> dict[str, Any]:
         one = self.subject(key)
-        content = model_digest(one.folder) if one.folder else None
-        return {"name": one.name, "reference": one.reference, "content": content}
+        content, template = (model_digest(one.folder), template_digest(one.folder)) if one.folder else (None, "")
+        return {"name": one.name, "reference": one.reference, "content": content, "template": template}
 
     def stand_in_settings(self, key: str) -> dict[str, Any]:
         entry = self.subject(key).entry
@@ -233,11 +232,10 @@ class Study:
         recipe |= self.config.values(*(f"finetune.{name}" for name in names))
         return Order(str(variant), recipe, self.earlier_epochs, self.prompting.changes)
 
-    def analysis_settings(self, analysis: Analysis) -> dict[str, Any]:
-        prompting = (
-            {"prompting": self.prompting.changes} if self.prompting.changes and analysis.reads != "corpus" else {}
-        )
-        return self.config.values("compute.dtype", *analysis.settings) | prompting
+    def analysis_settings(self, rule: str) -> dict[str, Any]:
+        settings = self.config.values("compute.dtype", *(key for one in jobs()[rule] for key in one.settings))
+        prompted = self.prompting.changes and jobs()[rule][0].reads != "corpus"
+        return settings | ({"prompting": self.prompting.changes} if prompted else {})
 
     def corpus_settings(self) -> dict[str, Any]:
         content = content_digest(self.corpus_file) if self.corpus_file else None
@@ -256,7 +254,7 @@ class Study:
 
 
 def _explain_own_task(task: OwnSets, config: Config, finetuning: bool) -> None:
-    given = config.model_dump(exclude_unset=True)
+    given = config.model_dump(exclude_defaults=True)
     unused = [f"{part}.{key}" for part, keys in _GENERATOR_KEYS.items() for key in keys if key in given.get(part, {})]
     if unused:
         log.warning("All of task.file is used, so these keys of the generator do nothing: %s.", ", ".join(unused))

@@ -1,42 +1,40 @@
-"""Checking a task against a model's tokenizer, before any weights are loaded."""
+"""Checking a user's whole task against a model's tokenizer, before any weights are loaded.
+
+Each job that loads a model does it, once for all. As a job of its own, it would make Snakemake run every model again
+whenever any part of the task was edited.
+"""
 
 import logging
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig
-
-from hopdepth.errors import HopdepthError
-from hopdepth.loading.tokenizer import load_tokenizer
+from hopdepth.loading.manifests import folders
+from hopdepth.loading.tokenizer import load_reader
 from hopdepth.patching.pairs import encode_records
-from hopdepth.prompts.answers import candidate_trees, encode_stories
+from hopdepth.prompts.answers import encode_stories
 from hopdepth.prompts.prompting import Prompting
-from hopdepth.prompts.tokens import stated_context, token_texts
-from hopdepth.tasks.records import Pair, Story
+from hopdepth.runtime.files import digest, write_text
+from hopdepth.settings.keys import Config
+from hopdepth.tasks.own.splits import read_task
+from hopdepth.tasks.sets import Stories
 
 log = logging.getLogger(__name__)
+_PASSED = Path(".snakemake/hopdepth/checked")
 
 
-@dataclass
-class _Reader:
-    name: str
-    tokenizer: Any
-    prompting: Prompting
-    limit: int | None
-    vocabulary: int
-
-
-def check_task(name: str, folders: list[Path], prompting: Prompting, stories: list[Story], pairs: list[Pair]) -> None:
-    tokenizer = load_tokenizer(name, folders)
-    try:
-        config = AutoConfig.from_pretrained(folders[0], trust_remote_code=False).get_text_config()
-    except Exception as error:
-        raise HopdepthError(f"Could not read the config.json of {name}: {error}") from error
-    reader = _Reader(name, tokenizer, prompting, stated_context(config, tokenizer), len(tokenizer))
-    encode_stories(reader, stories)
-    if start := candidate_trees(reader, stories[:1])[0].start:
-        log.info("Every candidate begins with %s, which moves into the prompts.", token_texts(reader, start))
-    for reason, count in Counter(one for one in encode_records(reader, pairs) if isinstance(one, str)).items():
-        log.warning("Patching skips and counts %d of %d pairs, whose prompts %s.", count, len(pairs), reason)
+def check_task(manifest: dict[str, Any], config: Config, context: dict[str, Any]) -> None:
+    """`context` has the digests of the `own_task`, if there is one."""
+    prompting = Prompting.of(config.task)
+    if (
+        not context["own_task"]
+        or (note := _PASSED / digest([manifest, context["own_task"], prompting.changes])).exists()
+    ):
+        return
+    logging.getLogger("hopdepth.tasks").setLevel(logging.ERROR)  # how the file was read has been said at the start
+    task = read_task(config.task, config.seed, finetuning=context["finetuning"])
+    reader = load_reader(manifest["name"], folders(manifest), prompting)
+    encode_stories(reader, Stories.of([*task.test, *task.train]))
+    for reason, count in Counter(one for one in encode_records(reader, task.pairs) if isinstance(one, str)).items():
+        log.warning("Patching skips and counts %d of %d pairs, whose prompts %s.", count, len(task.pairs), reason)
+    write_text(note, "")

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hopdepth.analyses.registry import analyses
+from hopdepth.analyses.registry import analyses, assessed
 from hopdepth.depth.concluding import Case, Who
-from hopdepth.depth.samples import Labels, Source
+from hopdepth.depth.measured import tables_for
+from hopdepth.depth.samples import Labels, Source, with_verdicts
 from hopdepth.paper.evidence import Observed, Results
 from hopdepth.study.naming import StorySet, Variant
 from hopdepth.study.plan import Study
@@ -30,8 +31,8 @@ def conclusion_cases(study: Study) -> list[Case]:
         who = Who(study.subject(variant.model).label, variant.regime_label, variant.seed if variant.finetuned else None)
         for task in study.sets.tested_on(variant):
             stories = _test_set(task, variant)
-            tables = {name: study.result(name, variant, stories) for name in ("lens", *analyses()["cutoff"].tables)}
-            cases.append(Case(who, task.name, stories.path, tables))
+            tables = {name: study.result(name, variant, stories) for name in (*tables_for(list(assessed())), "reading")}
+            cases.append(Case(who, task.name, study.sets.described(stories).path, tables))
     return cases
 
 
@@ -40,13 +41,12 @@ def _test_set(task: Task, variant: Variant) -> StorySet:
 
 
 def _measured(study: Study, reads: str) -> list[str]:
-    return [
-        name for name, one in analyses().items() if one.reads == reads and one.measures and one.wanted(study.config)
-    ]
+    wanted = (one for one in analyses().values() if one.reads == reads and one.wanted(study.config))
+    return [table for one in wanted for table in one.tables if with_verdicts(table)]
 
 
 def _tables(study: Study, names: list[str], variant: Variant, stories: StorySet) -> dict[str, str]:
-    return {name: study.result(analyses()[name].tables[0], variant, stories) for name in names}
+    return {name: study.result(name, variant, stories) for name in names}
 
 
 def _on_stories(study: Study, variant: Variant, task: Task, only: list[str] | None = None) -> Source:

@@ -48,6 +48,9 @@ class GeneratedSets:
         splits = ["test", "long"] if long and self.long_hops else ["test"]
         return [StorySet.of(self.main, split, finetuned=finetuned) for split in splits]
 
+    def described(self, stories: StorySet) -> StorySet:
+        return stories
+
     def pair_sets(self, *, finetuned: bool) -> dict[str, PairSet]:
         return {kind.name: (kind, StorySet.of(task, kind.split, finetuned=finetuned)) for task, kind in self._kinds}
 
@@ -81,7 +84,7 @@ class OwnSets:
         self.main, self.name = tasks()[OWN], Path(str(config.task.file)).name
         self.files: TaskFiles = read_task(config.task, config.seed, finetuning=finetuning)
         self.levels = levels_of([story.hops for story in self.files.test])
-        self.level_names = {s.hops: s.details["level"] for s in self.files.test if "level" in s.details}
+        self.level_names = {s.hops: s.details["level"] for s in self.files.described if "level" in s.details}
         self.pair_hops = sorted({pair.hops for pair in self.files.pairs})
         trained = [story.hops for story in self.files.train]
         self.longest_trained = math.ceil(max(trained, default=0))
@@ -96,6 +99,10 @@ class OwnSets:
 
     def test_sets(self, *, finetuned: bool = False, long: bool = False) -> list[StorySet]:
         return [StorySet(self.main, "test")]
+
+    def described(self, stories: StorySet) -> StorySet:
+        """With the covariates, which no model reads."""
+        return StorySet(self.main, "described")
 
     def pair_sets(self, *, finetuned: bool = False) -> dict[str, PairSet]:
         """The file's pairs take the place of those in the paper's main figures."""

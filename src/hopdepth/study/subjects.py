@@ -21,12 +21,19 @@ class Subject:
 
     @property
     def key(self) -> str:
-        return re.sub(r"[^\w.-]", "_", self.name.replace("/", "--"), flags=re.ASCII) + f"@{self.revision}"
+        return (
+            re.sub(r"[^\w.-]", "_", self.name.replace("/", "--"), flags=re.ASCII)
+            + f"@{self.revision.replace('/', '--')}"
+        )
 
     @property
     def label(self) -> str:
         plain = self.revision in ("main", "local", STAND_IN) or self.revision.startswith(UNTRAINED)
-        return self.name if plain else f"{self.name}@{self.revision[:12]}"
+        return (
+            self.name
+            if plain
+            else f"{self.name}@{re.sub('^([0-9a-f]{12})[0-9a-f]{28}$', lambda commit: commit[1], self.revision)}"
+        )
 
     @property
     def family(self) -> str:

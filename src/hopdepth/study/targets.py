@@ -39,7 +39,7 @@ def _require_figure(study: Study, figures: list[str], folder: str, name: str, en
 def _require_stories(study: Study, name: str) -> None:
     stories = naming.StorySet.parse(name)
     if stories.task.name == OWN:
-        own = list(map(str, study.own.all)) if study.own else []
+        own = list(map(str, [*study.own.all, study.own.described(stories)])) if study.own else []
         if name not in own:
             raise HopdepthError(
                 f"the task has no set '{name}'. {suggest(name, own)}" if own else "it needs `task.file`."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hopdepth.tasks.records import Pair, Story
+from hopdepth.tasks.records import Pair, Story, require_few
 from hopdepth.tasks.registry import tasks
 from hopdepth.tasks.task import Counts
 
@@ -18,6 +18,7 @@ class Generation:
     shuffle: bool = False
 
     def records(self) -> list[Story] | list[Pair]:
+        require_few(sum(count for _, count in self.counts), f"The config's set of {self.task} stories")
         if self.split in ("test", "train"):
             return tasks()[self.task].generate(self.counts, seed=self.seed, split=self.split, shuffle=self.shuffle)
         return tasks()[self.task].pairs(

@@ -17,4 +17,5 @@ def levels_of(difficulties: Sequence[float]) -> list[float]:
 
 
 def nearest(difficulties: Sequence[float] | pd.Series, levels: Sequence[float]) -> list[float]:
-    return [levels[index] for index in np.abs(np.subtract.outer(np.asarray(difficulties), levels)).argmin(axis=1)]
+    """`levels` are in order."""
+    return [levels[index] for index in np.searchsorted(np.add(levels[1:], levels[:-1]) / 2, np.asarray(difficulties))]

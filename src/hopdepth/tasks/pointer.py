@@ -15,8 +15,9 @@ from typing import Any
 import pandas as pd
 
 from hopdepth.settings.keys import Config
+from hopdepth.tasks.candidates import candidates_for
 from hopdepth.tasks.records import Pair, Story
-from hopdepth.tasks.shortcuts import mention_guesses
+from hopdepth.tasks.shortcuts import mention_guesses, mentions
 from hopdepth.tasks.task import Counts, Lesson, PairKind, Question, Task, Wording
 
 COLOURS = ("red", "green", "blue", "yellow", "black", "white", "pink", "brown")
@@ -110,7 +111,9 @@ class Pointer(Task):
                 neighbour = names[(names.index(asked) + step) % len(names)] if asked in lines else asked
                 row[f"guess_line_{side}"] = _follow(lines, neighbour)[0] == story.answer
             rows.append(row)
-        return pd.concat([pd.DataFrame(rows), mention_guesses(stories)], axis=1)
+        return pd.concat(
+            [pd.DataFrame(rows), mention_guesses(stories, mentions(stories, candidates_for(stories)))], axis=1
+        )
 
     def test_counts(self, config: Config) -> Counts:
         return [(hops, config.pointer.per_hop) for hops in sorted(config.pointer.hops)]

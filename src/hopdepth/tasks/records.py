@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hopdepth.errors import HopdepthError
 from hopdepth.runtime.files import FORMAT_VERSION, PathLike, digest, require_known_format, write_text
 
+MOST_STORIES = 10**6
 _FEW_CANDIDATES = 100
 
 
@@ -35,6 +37,11 @@ class Pair:
     counterfactual: str
     candidates: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
+def require_few(count: int, what: str) -> None:
+    if count > MOST_STORIES:
+        raise HopdepthError(f"{what} comes to more than the limit of {MOST_STORIES:,} stories.")
 
 
 def write_records(path: PathLike, records: Sequence[Story] | Sequence[Pair]) -> None:

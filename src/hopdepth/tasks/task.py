@@ -145,4 +145,4 @@ def training_counts(max_hops: int, examples: int) -> Counts:
 
 
 def rough_tokens(text: str) -> int:
-    return len(re.findall(r"[A-Za-z]{1,8}|\S", text))
+    return len(re.findall(r"[A-Za-z]{1,8}|\S", start := text[:10_000])) * len(text) // max(1, len(start))

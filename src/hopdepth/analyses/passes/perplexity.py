@@ -6,18 +6,15 @@ from collections.abc import Iterator, Sequence
 from numbers import Integral
 
 import torch
-from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from hopdepth.engine.foreign import is_altered
-from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model, analysing
-from hopdepth.engine.plain import block_state, states_and_logits
+from hopdepth.engine.run import run
+from hopdepth.engine.sites import Read
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.tokens import Tokens, encode_texts, opening
 from hopdepth.runtime.progress import Progress
 
-_LOGIT_ROWS = 512
 Window = tuple[int, int, int]  # start, first scored token, end
 
 
@@ -45,7 +42,7 @@ def perplexity(model: Model, summed_loss: float, length: int) -> float:
 
 
 def _unscored(model: Model) -> int:
-    return max(1, len(opening(model)))
+    return max(1, len(opening(model.tokenizer)))
 
 
 def windows(model: Model, length: int, window: int, stride: int) -> Iterator[Window]:
@@ -77,20 +74,10 @@ def split_windows(spans: Sequence[Window], cut: int) -> tuple[list[Window], list
 def window_loss(model: Model, tokens: Tokens, span: Window) -> float:
     """The summed loss of a window's scored tokens, in nats. A BOS takes the place of the window's first token."""
     start, scored, end = span
-    begins = opening(model)
+    begins = opening(model.tokenizer)
     window = begins + tokens[start + len(begins) : end]
-    ids, read = torch.tensor([window], device=model.device), slice(scored - start - 1, -1)
-    targets = ids[0, scored - start :]
-    if is_altered(model.network):
-        losses = cross_entropy(states_and_logits(model, window)[1][read], targets, reduction="none")
-    else:
-        last: list[Tensor] = []
-        with (
-            fast_kernels(model.network),
-            model.blocks[-1].register_forward_hook(lambda _, __, output: last.append(block_state(output))),
-        ):
-            model.network.base_model(ids, use_cache=False)
-            # A long window's logits would take more memory than the model.
-            pieces = zip(last[0][0, read].split(_LOGIT_ROWS), targets.split(_LOGIT_ROWS), strict=True)
-            losses = torch.cat([cross_entropy(model.logits(piece), ids, reduction="none") for piece, ids in pieces])
+    (states,) = run(model, [window[:-1]], [Read(model.layers, positions=range(scored - start - 1, len(window) - 1))])
+    targets = torch.tensor(window[scored - start :], device=model.device)
+    slices = zip(states.split(model.most_read_out), targets.split(model.most_read_out), strict=True)
+    losses = torch.cat([cross_entropy(model.logits(some), own, reduction="none") for some, own in slices])
     return float(model.require_finite(losses).cpu().double().sum())

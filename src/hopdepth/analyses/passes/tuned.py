@@ -12,10 +12,9 @@ from torch import Tensor
 from torch.nn.functional import kl_div
 
 from hopdepth.analyses.corpus import read_corpus
-from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model, analysing
-from hopdepth.engine.pack import pack_prompts
-from hopdepth.engine.states import layer_states
+from hopdepth.engine.run import run
+from hopdepth.engine.sites import Read
 from hopdepth.errors import HopdepthError, whole_number
 from hopdepth.prompts.tokens import encode_texts, opening
 from hopdepth.runtime.files import PathLike, atomic
@@ -68,22 +67,20 @@ def train_tuned_lens(
     It then takes `steps` steps down the KL divergence from the model's own prediction.
     """
     generator = torch.Generator().manual_seed(whole_number("seed", seed, 0))
-    (ids,), start = encode_texts(model, [read_corpus(Path(path))], bos=False), opening(model)
+    (ids,), start = encode_texts(model, [read_corpus(Path(path))], bos=False), opening(model.tokenizer)
     size = min(_WINDOW, model.context - len(start))
     windows = [start + ids[place : place + size] for place in range(0, len(ids) - size + 1, size)]
     if len(windows) < _FEWEST_WINDOWS:
         raise HopdepthError(f"{path} has {len(ids)} tokens, and a tuned lens needs at least {_FEWEST_WINDOWS * size}.")
     cut, progress = len(windows) * 9 // 10, Progress(model.layers, "layers")
     weights, biases, scores = [], [], []
-    with fast_kernels(model.network):
-        known = _states(model, windows[:cut], whole_number("tokens", tokens, size))
-        held_out = _states(model, windows[cut:], _HELD_OUT)
-        batches = torch.randint(known.shape[1], (whole_number("steps", steps, 0), _BATCH), generator=generator)
+    known = _states(model, windows[:cut], whole_number("tokens", tokens, size))
+    held_out = _states(model, windows[cut:], _HELD_OUT)
+    batches = torch.randint(known.shape[1], (whole_number("steps", steps, 0), _BATCH), generator=generator)
     for layer in range(model.layers):
         weight, bias = _trained(model, known[layer].to(model.device), known[-1].to(model.device), batches)
         states, last = held_out[layer].to(model.device), held_out[-1].to(model.device)
-        with fast_kernels(model.network):
-            scores.append([float(_kl(model, read, last)) for read in (states, states + states @ weight + bias)])
+        scores.append([float(_kl(model, read, last)) for read in (states, states + states @ weight + bias)])
         weights.append(weight.cpu())
         biases.append(bias.cpu())
         progress.advance()
@@ -95,14 +92,9 @@ def train_tuned_lens(
 def _states(model: Model, windows: list[list[int]], tokens: int) -> Tensor:
     """[layer, token, width], from windows spread over the text. A window's first state is far larger, and left out."""
     chosen = torch.linspace(0, len(windows) - 1, min(len(windows), tokens // len(windows[0]))).long()
-    parts = []
-    for some in chosen.split(max(1, model.chunk_rows // len(windows[0]))):
-        pack = pack_prompts([windows[index] for index in some], share_prefixes=False)
-        parts.append(
-            torch.stack(
-                [states[torch.as_tensor(pack.position > 0)].float().cpu() for states in layer_states(model, pack)]
-            )
-        )
+    reads = [Read(layer, positions=range(1, len(windows[0]))) for layer in range(model.layers + 1)]
+    batches = ([windows[index] for index in some] for some in chosen.split(max(1, model.chunk_rows // len(windows[0]))))
+    parts = [torch.stack(run(model, batch, reads)).float().cpu() for batch in batches]
     return model.require_finite(torch.cat(parts, dim=1))
 
 
@@ -116,7 +108,7 @@ def _trained(model: Model, states: Tensor, last: Tensor, batches: Tensor) -> tup
     unit = (change - shift - inputs @ weight).std(0)
     more = [torch.zeros_like(part, requires_grad=True) for part in (weight, shift)]
     optimiser = torch.optim.Adam([{"params": more[:1], "lr": _RATE / width}, {"params": more[1:], "lr": _RATE / 10}])
-    with torch.enable_grad(), fast_kernels(model.network):
+    with torch.enable_grad():
         for rows in batches:
             read = states[rows] + inputs[rows] @ (weight + more[0] * unit) + shift + more[1] * unit
             # Not `backward`, which would leave gradients on a user's weights.

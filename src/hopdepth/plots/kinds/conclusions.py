@@ -1,16 +1,18 @@
-"""The lens's, the cutoff's and the probe's depth against difficulty, a panel for each conclusion."""
+"""Each measure's depth against difficulty, a panel for each conclusion."""
+
+from itertools import cycle
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from hopdepth.analyses.registry import assessed
 from hopdepth.plots.data import Spec
 from hopdepth.plots.lines import legend
 from hopdepth.plots.page import facets
 from hopdepth.plots.style import distinct_colours
 
-_NAMES = {"answer": "lens", "cutoff": "cutoff", "probe": "probe"}
-_MARKERS = {"answer": "o", "cutoff": "s", "probe": "^"}
+_MARKERS = "os^Dv"
 
 
 def table(spec: Spec) -> pd.DataFrame:
@@ -19,9 +21,9 @@ def table(spec: Spec) -> pd.DataFrame:
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = (
-        "Mean depth and 95% band, over the stories that the model solves. The lens shows when the answer can be read "
-        "out, the cutoff how long the prompt is needed, and the probe when the answer is there in any linear form. "
-        "A probe with too few stories is left out. The slopes above a panel compare only stories with the same "
+        "Mean depth and 95% band, over the stories that each slope rests on. The lens shows when the answer can be "
+        "read out, the cutoff how long the prompt is needed, and the probe when the answer is there in any linear "
+        "form. A probe that is set aside is left out. The slopes above a panel compare only stories with the same "
         "answer, so they can differ from the lines."
     )
     seeds = data.seed.map(lambda seed: f", seed {seed:.0f}" if pd.notna(seed) and seed else "").astype(str)
@@ -36,11 +38,13 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     figure, panels = facets(
         spec, caption, data, column=names, row=names.str[:0], group=names, size=(2.9, 2.1), most_columns=3, note=_slopes
     )
-    palette = dict(zip(_NAMES, distinct_colours(len(_NAMES)), strict=True))
+    palette, markers = (
+        dict(zip(assessed(), styles, strict=False)) for styles in (distinct_colours(10), cycle(_MARKERS))
+    )
     for panel in panels:
         for measure, line in panel.data.dropna(subset="mean").groupby("measure"):
             colour = palette[measure]
-            panel.axes.plot(line.difficulty, line["mean"], marker=_MARKERS[measure], markersize=3.5, color=colour)
+            panel.axes.plot(line.difficulty, line["mean"], marker=markers[measure], markersize=3.5, color=colour)
             panel.axes.fill_between(line.difficulty, line.low, line.high, color=colour, alpha=0.15, linewidth=0)
         first = panel.data.iloc[0]
         panel.axes.set(
@@ -50,11 +54,15 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
             panel.axes.xaxis, MaxNLocator(6, integer=bool((panel.data.difficulty.dropna() % 1 == 0).all()))
         )
     drawn = set(data.dropna(subset="mean").measure) or set(palette)
-    legend(figure, "Measure", {_NAMES[name]: colour for name, colour in palette.items() if name in drawn})
+    legend(figure, "Measure", {_label(name): colour for name, colour in palette.items() if name in drawn})
     figure.empty = "no story is solved" if data["mean"].isna().all() else ""
     return figure
 
 
 def _slopes(data: pd.DataFrame) -> str:
     rows = data.drop_duplicates("measure").dropna(subset="slope").itertuples()
-    return "\n".join(f"{_NAMES[r.measure]} {r.slope:+.2f} ({r.slope_low:+.2f} to {r.slope_high:+.2f})" for r in rows)
+    return "\n".join(f"{_label(r.measure)} {r.slope:+.2f} ({r.slope_low:+.2f} to {r.slope_high:+.2f})" for r in rows)
+
+
+def _label(measure: str) -> str:
+    return assessed()[measure].label or measure

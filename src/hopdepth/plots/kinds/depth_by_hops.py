@@ -30,7 +30,7 @@ def table(spec: Spec) -> pd.DataFrame:
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = (
         f"Mean and 95% band, of n = {span(data.n[data.shows == _NEVER])} stories a point or of those solved. "
-        "Unlike the slopes' intervals, the bands take stories as independent. Finetunes are of the first seed."
+        "Unlike a conclusion's, these means count every solved story. Finetunes are of the first seed."
     )
     column = data.model + "\n" + data.regime
     figure, panels = facets(spec, caption, data, column=column, row=data.shows, group=data.model, size=(2.1, 1.7))

@@ -25,8 +25,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     crossed = _CROSSED.get(spec.measures[0])
     caption = (
         f"{spec.meaning} Bars are 95% intervals from a bootstrap over clusters, corrected for "
-        f"{span(data.comparisons)} comparison(s); an arrow goes off the scale. The grey band is the margin of "
-        "no effect. Accuracy is among the candidates, with the majority guess in brackets."
+        f"{span(data.comparisons)} comparison(s); an arrow goes off the scale. The grey band is the margin. "
+        "Accuracy is among the candidates, with the majority guess in brackets."
         + (" Ticks are single seeds." if data.seeds.max() > 1 else "")
     )
     labels = list(map(legible, _labels(data, spec)))
@@ -103,6 +103,6 @@ def _write(axes: Axes, y: float, cells: tuple[str, ...], **style: Any) -> None:
 
 def _colour(verdict: str, slope: float) -> Any:
     blue, _, green, red = distinct_colours(4)
-    if verdict in ("task not solved", "inconclusive", "no effect"):
-        return {"task not solved": "0.65", "inconclusive": "0.2", "no effect": green}[verdict]
+    if verdict in (neutral := {"unsolved": "0.65", "unclear": "0.2", "flat": green}):
+        return neutral[verdict]
     return red if slope > 0 else blue

@@ -6,21 +6,21 @@ from matplotlib.figure import Figure
 from hopdepth.plots import heat
 from hopdepth.plots.data import Spec
 
-COLOURS = "Blues"
-
 
 def table(spec: Spec) -> pd.DataFrame:
     sources = ["original"] if spec.variants == "pretrained" else ["original", "counterfactual"]
-    return heat.example_table(spec, "source", sources, ["recovery", "source_top", "target_top"])
+    data = heat.example_table(spec, "source", sources, ["recovery", "source_top", "target_top"])
+    return data.assign(recovery=data.recovery.clip(lower=0 if spec.as_the_paper else None))
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = "The tokens are those of the run that is patched. At recovery 1 it predicts as the source run does."
+    caption += " As in the paper, recovery below 0 counts as 0." * spec.as_the_paper
     caption += f" {spec.meaning}".rstrip()
     figure, panels = heat.example_facets(spec, caption, data, "source", _note, **heat.wide_layout(data))
     for panel in panels:
-        heat.layers_by_tokens(panel.axes, panel.data, "recovery", COLOURS, top=1)
-    heat.colour_bar(figure, "Recovery", COLOURS, top=1, extend="max")
+        heat.layers_by_tokens(panel.axes, panel.data, "recovery", **heat.recovery_scale(data))
+    heat.colour_bar(figure, "Recovery", extend="max", **heat.recovery_scale(data))
     return figure
 
 

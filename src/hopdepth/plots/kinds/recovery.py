@@ -13,7 +13,7 @@ from hopdepth.plots.page import NO_PAIR, facets, variant_groups, variant_labels
 from hopdepth.plots.style import distinct_colours
 
 _COLUMNS = ["source", "hops", "link", "site", "layer", "mean", "low", "high", "n"]
-_COLUMNS += ["links_without_flip", "skipped", "layers"]
+_COLUMNS += ["links_without_flip", "skipped", "layers", "mean_of_pairs"]
 _STYLES = {"replaced": "--", "final": "-"}
 _DIRECTIONS = {"original": "original → altered", "counterfactual": "altered → original"}
 
@@ -23,6 +23,7 @@ def table(spec: Spec) -> pd.DataFrame:
     sources = ["original"] if spec.variants == "pretrained" else list(_DIRECTIONS)
 
     def summarise(curves: pd.DataFrame, flips: pd.DataFrame) -> pd.DataFrame:
+        curves = curves.assign(recovery=curves.recovery.clip(lower=0 if spec.as_the_paper else None))
         groups = [] if spec.by == "link" else [("all", flips)]
         if spec.by != "hops":
             groups += [(str(link), part) for link, part in flips.groupby("link")]
@@ -38,7 +39,12 @@ def table(spec: Spec) -> pd.DataFrame:
 def _lines(curves: pd.DataFrame, searched: pd.DataFrame) -> pd.DataFrame:
     chosen = curves[curves.link.isin(searched.link)]
     unit = "cluster" if "cluster" in curves else "story_id"
-    means = balanced_mean_interval(chosen, ["hops", "site", "layer"], "recovery", stratum="link", cluster=unit)
+    interval = partial(
+        balanced_mean_interval, chosen, ["hops", "site", "layer"], "recovery", stratum="link", cluster=unit
+    )
+    # Each pair counts by how far it flips, or one that barely does could make the whole line.
+    means = interval(weight=(chosen.source_logit_diff - chosen.target_logit_diff).abs())
+    means["mean_of_pairs"] = interval()["mean"]
     about = pd.DataFrame(
         {
             "hops": hops,
@@ -49,7 +55,7 @@ def _lines(curves: pd.DataFrame, searched: pd.DataFrame) -> pd.DataFrame:
         for hops, part in searched.groupby("hops")
     )
     lines = about.merge(means, on="hops", how="left")
-    return lines.assign(n=lines.n.fillna(0).astype(int), low=lines.low.clip(lower=0))
+    return lines.assign(n=lines.n.fillna(0).astype(int))
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
@@ -57,7 +63,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     if spec.levels and data.n.any():  # the paper's figures keep their layout, and a user's need not
         data = data[data.n > 0]
     caption = f"{spec.meaning} ".lstrip()
-    caption += "Mean and 95% band over n pairs whose top token flips"
+    caption += "As in the paper, recovery below 0 counts as 0. " * spec.as_the_paper
+    caption += "Mean and 95% band over n pairs whose top token flips, each weighted by how far it does"
     caption += "." if by_link else ", with links weighted equally."
     caption += " A line has no band if one of its links has a single pair."
     column = variant_labels(data)
@@ -96,7 +103,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
             panel.axes.text(0.5, 0.5, "missing", ha="center", color="0.4", transform=panel.axes.transAxes)
         panel.axes.set(
             xlim=(0, panel.data.layers.iloc[0]),
-            ylim=(-0.03, 1.08 * max([1.0, *drawn["mean"]])),
+            ylim=(min([0, *drawn["mean"]]) * 1.08 - 0.03, 1.08 * max([1.0, *drawn["mean"]])),
             xlabel="Layer",
             ylabel=f"{panel.row}\nRecovery" if panel.leftmost else "",
         )

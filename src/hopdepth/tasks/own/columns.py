@@ -1,10 +1,11 @@
 """Reading a file whose columns have other names than ours, and whose difficulties are labels."""
 
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from string import Formatter
 
 from hopdepth.errors import HopdepthError, listed, suggest
+from hopdepth.runtime.numbers import readings
 from hopdepth.tasks.own.rows import Row, column_name
 
 ROLES = (
@@ -54,8 +55,13 @@ class Columns:
             if name and not (text or more):
                 cells[role] = row.cells.get(name)
             elif role in ROLES[:3] or all(row.has(name) for _, name in parts if name):
-                cells[role] = "".join(text + (row.text(name) if name else "") for text, name in parts)
-        return Row(row.where, cells)
+                read = row.prompt if role in ("prompt", "counterfactual") else row.text
+                cells[role] = "".join(text + (read(name) if name else "") for text, name in parts)
+        return replace(row, cells=cells)
+
+    @property
+    def used(self) -> set[str]:
+        return {name for parts in self.parts.values() for _, name in parts if name}
 
     def require_in(self, rows: Sequence[Row], path: object) -> None:
         present = sorted({name for row in rows for name in row.cells})
@@ -70,7 +76,7 @@ def ranked(rows: list[Row], levels: Sequence[str] | None) -> list[Row]:
     """If the difficulties are labels, `hops` becomes their rank from 1, and `level` keeps the label."""
     labels = [row.text("hops").casefold() for row in rows]
     if levels is None:
-        if any(re.fullmatch(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", label) for label in labels):
+        if any(map(readings, labels)):
             return rows
         if not (scale := next((scale for scale in _SCALES if set(labels) <= set(scale)), None)):
             raise rows[0].error(
@@ -84,6 +90,6 @@ def ranked(rows: list[Row], levels: Sequence[str] | None) -> list[Row]:
         if label not in ranks:
             raise row.error(f"the difficulty {row.text('hops')!r} is not among the levels {levels}.")
     return [
-        Row(row.where, row.cells | {"hops": ranks[label], "level": levels[ranks[label] - 1]})
+        replace(row, cells=row.cells | {"hops": ranks[label], "level": levels[ranks[label] - 1]})
         for row, label in zip(rows, labels, strict=True)
     ]

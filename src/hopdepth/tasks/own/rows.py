@@ -7,14 +7,17 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from hopdepth.errors import HopdepthError
 from hopdepth.runtime.files import PathLike
-from hopdepth.runtime.text import LARGEST_FILE_MB, decode, read_bytes, require_text
+from hopdepth.runtime.numbers import Ambiguous, number
+from hopdepth.runtime.text import LARGEST_FILE_MB, decode, read_bytes, require_text, wants_space
+from hopdepth.tasks.records import MOST_STORIES, require_few
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +31,7 @@ _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 class Row:
     where: str
     cells: dict[str, Any]
+    typed: bool = False  # as a table's text, in which a space beside a cell's text may mean nothing
 
     def error(self, cause: str) -> HopdepthError:
         return HopdepthError(f"{self.where}: {cause}")
@@ -43,39 +47,41 @@ class Row:
         return self.as_text(column, self.cells[column])
 
     def prompt(self, column: str) -> str:
-        """As `text`, but a line break at the end stays, since the answer then begins a line."""
+        """As `text`, with its indentation, and with any ending that changes where the answer goes."""
         text, cell = self.text(column), str(self.cells[column])
-        ending = cell[len(cell.rstrip()) :]
-        return text + ending if "\n" in ending else text
+        indent, ending = cell[: len(cell) - len(cell.lstrip())], cell[len(cell.rstrip()) :]
+        stray = self.typed and indent in (" ", "\N{NO-BREAK SPACE}") and "\n " not in text
+        matters = "\n" in ending or (not self.typed and ("\t" in ending or not wants_space(text)))
+        return indent * (not stray) + text + ending * matters
 
     def as_text(self, column: str, value: Any) -> str:
         if isinstance(value, bool):
             return json.dumps(value)
         if not isinstance(value, str | int | float | Decimal):
             raise self.error(f"`{column}` must be text or a number, not {value!r}.")
-        if isinstance(value, float) and value.is_integer():
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
             value = int(value)
         try:
             return unicodedata.normalize("NFC", require_text(str(value))).replace("\N{NO-BREAK SPACE}", " ").strip()
         except HopdepthError as error:
             raise self.error(str(error)) from None
 
-    def number(self, column: str) -> float:
-        text = self.text(column)
-        # "1.000" and "1,250" are over a thousand in some places.
-        if re.fullmatch(r"\+?[0-9]{0,9}([.,][0-9]+)?([eE][+-]?0?[0-9])?", text) and not re.fullmatch(
-            r"[1-9][0-9]*(\.000|,[0-9]{3})", text
-        ):
-            with suppress(ValueError):
-                value = float(text.replace(",", "."))
-                return int(value) if value.is_integer() else value
+    def number(self, column: str, mark: str | None = None) -> float:
+        """`mark` is the column's decimal mark, if its other cells show one."""
+        self.text(column)
+        try:
+            if 0 <= (value := number(self.cells[column], mark)) < 10**9:
+                return value
+        except Ambiguous as error:
+            raise self.error(f"`{column}` is {self.cells[column]!r}, which {error}.") from None
+        except ValueError:
+            pass
         raise self.error(f"`{column}` must be a number from 0 up, such as 2 or 0.5, not {self.cells[column]!r}.")
 
     def whole_number(self, column: str) -> int:
-        # Not three zeros: "1.000" is a thousand in some places.
-        if number := re.fullmatch(r"\+?([0-9]{1,9})([.,]00?)?", self.text(column)):
-            return int(number[1])
-        raise self.error(f"`{column}` must be a whole number, not {self.cells[column]!r}.")
+        if not isinstance(value := self.number(column), int):
+            raise self.error(f"`{column}` must be a whole number, not {self.cells[column]!r}.")
+        return value
 
 
 def read_rows(path: PathLike, required: set[str]) -> list[Row]:
@@ -87,52 +93,76 @@ def read_rows(path: PathLike, required: set[str]) -> list[Row]:
         text = decode(raw, path)
         looks_like_json = re.match(r'\s*(\[\s*)?\{\s*"', text) or str(path).lower().endswith((".json", ".jsonl"))
         rows = _json_rows(text, path) if looks_like_json else _delimited_rows(text, path, required)
-    return [row for row in rows if any(map(row.has, row.cells))]
+    found = list(islice((row for row in rows if any(map(row.has, row.cells))), MOST_STORIES + 1))
+    require_few(len(found), str(path))
+    return found
 
 
+@lru_cache(maxsize=1024)
 def column_name(name: str) -> str:
     plain = re.sub(r"[\s-]+", "_", name.strip().lower())
     return _ALIASES.get(plain, plain)
 
 
-def _row(where: str, cells: list[tuple[str, Any]]) -> Row:
+def _row(where: str, cells: list[tuple[str, Any]], *, typed: bool = False) -> Row:
     named = [(column_name(name), value) for name, value in cells if name.strip()]
     if len(row := dict(named)) < len(named):
         names = [name for name, _ in named]
         raise HopdepthError(f"{where}: `{max(names, key=names.count)}` is given twice.")
-    return Row(where, row)
+    return Row(where, row, typed)
 
 
 def _parquet_rows(raw: bytes, path: PathLike) -> Iterator[Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    def in_decimal(kind: Any, step: Any) -> Any:
+        """The type with `step` in place of narrow floats, so that 0.1 does not become 0.10000000149."""
+        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+            return pa.large_list(in_decimal(kind.value_type, step))
+        return step if pa.types.is_float32(kind) or pa.types.is_float16(kind) else kind
+
+    limit, batches = LARGEST_FILE_MB * 10**6, []
     try:
         file = pq.ParquetFile(io.BytesIO(raw))
-        unpacked = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-        if unpacked > LARGEST_FILE_MB * 10**6:
+        require_few(file.metadata.num_rows, str(path))
+        stated = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+        # That counts a repeated value once, and so is the most that one row can take.
+        size = 0
+        for batch in file.iter_batches(max(16, limit // 4 // (1 + stated))) if stated <= limit else ():
+            batches.append(batch.cast(pa.schema((one.name, _plain(one.type)) for one in batch.schema)))
+            if (size := size + batches[-1].nbytes) > limit:
+                break
+        if max(stated, size) > limit:
             raise HopdepthError(f"{path} unpacks to more than the limit of {LARGEST_FILE_MB} MB. Split it.")
-        records = file.read().to_pylist()
+        for step in (pa.string(), pa.float64()):
+            schema = pa.schema((one.name, in_decimal(_plain(one.type), step)) for one in file.schema_arrow)
+            batches = [batch.cast(schema) for batch in batches]
     except (pa.ArrowException, OSError) as error:
         raise HopdepthError(f"{path} is a damaged Parquet file: {error}") from error
-    for number, record in enumerate(records, start=1):
-        yield _row(f"{path}, row {number}", list(record.items()))
+    for count, record in enumerate((record for batch in batches for record in batch.to_pylist()), start=1):
+        yield _row(f"{path}, row {count}", list(record.items()))
+
+
+def _plain(kind: Any) -> Any:
+    """A dictionary's values, each in full."""
+    return kind.value_type if hasattr(kind, "index_type") else kind
 
 
 def _json_rows(text: str, path: PathLike) -> Iterator[Row]:
     is_list = text.lstrip().startswith("[")
-    for number, line in enumerate([text] if is_list else text.split("\n"), start=1):
+    for count, line in enumerate([text] if is_list else text.split("\n"), start=1):
         if not line.strip():
             continue
         try:
             parsed = json.loads(line, object_pairs_hook=_Object)
         except json.JSONDecodeError as error:
-            where = f"{path}, line {number + error.lineno - 1}"
+            where = f"{path}, line {count + error.lineno - 1}"
             raise HopdepthError(f"{where}: not JSON ({error.msg}). Each line must be one object.") from error
         except (ValueError, RecursionError) as error:
-            raise HopdepthError(f"{path}, line {number}: a number is too long, or lists lie too deep.") from error
+            raise HopdepthError(f"{path}, line {count}: a number is too long, or lists lie too deep.") from error
         for index, record in enumerate(parsed if is_list else [parsed], start=1):
-            where = f"{path}, item {index}" if is_list else f"{path}, line {number}"
+            where = f"{path}, item {index}" if is_list else f"{path}, line {count}"
             if not isinstance(record, _Object):
                 raise HopdepthError(f"{where}: each line must be one JSON object.")
             yield _row(where, record.pairs)
@@ -154,7 +184,11 @@ def _delimited_rows(text: str, path: PathLike, required: set[str]) -> Iterator[R
     quoting: Any = csv.QUOTE_NONE if delimiter == "\t" and _quotes_are_text(lines[start:]) else csv.QUOTE_MINIMAL
     if quoting == csv.QUOTE_NONE:
         log.warning("%s: its quotes do not enclose cells, so they are read as text.", path)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True, quoting=quoting)
+    # Spaces before a cell are its own, as in indented code, unless the header or a quoted cell is padded too.
+    padded = re.search(rf"(^|[{delimiter}]) ", lines[start]) or re.search(
+        rf'(^|[{delimiter}]) +"(?!")', text, re.MULTILINE
+    )
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=bool(padded), strict=True, quoting=quoting)
     where = f"{path}, line {start + 1}"
     try:
         header = next(reader)
@@ -174,7 +208,7 @@ def _delimited_rows(text: str, path: PathLike, required: set[str]) -> Iterator[R
                     f"{where}: a quote opens a cell that runs on over what look like further rows. Close the "
                     "quote, or double it and put the whole cell in quotes."
                 )
-            yield _row(where, list(zip(header, cells, strict=False)))
+            yield _row(where, list(zip(header, cells, strict=False)), typed=True)
     except csv.Error as error:
         raise HopdepthError(f"{where}: a quote is misplaced or never closed ({error}).") from error
 

@@ -2,15 +2,19 @@
 
 import logging
 import random
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from hopdepth.errors import HopdepthError
 from hopdepth.settings.keys import TaskKeys
 from hopdepth.tasks.candidates import candidates_for
 from hopdepth.tasks.levels import levels_of, nearest
+from hopdepth.tasks.own.covariates import covariate, named_details
 from hopdepth.tasks.own.rows import column_name
 from hopdepth.tasks.own.stories import read_stories
 from hopdepth.tasks.records import Pair, Story
@@ -23,9 +27,10 @@ class TaskFiles:
     train: list[Story]
     test: list[Story]
     pairs: list[Pair]
+    described: list[Story]  # the test stories, with the details that only the statistics use
 
     def records(self, split: str) -> list[Story] | list[Pair]:
-        return self.pairs if split == "pairs" else self.test if split == "test" else self.train
+        return self.train if split.startswith("train") else getattr(self, split)
 
 
 def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
@@ -37,7 +42,7 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
         sets = candidates_for(stories)
     except HopdepthError as error:
         raise HopdepthError(f"{file}: {error}") from error
-    stories = [replace(story, candidates=own) for story, own in zip(stories, sets, strict=True)]
+    stories = [replace(story, candidates=sets[index]) for index, story in enumerate(stories)]
     marked = any("split" in story.details for story in stories)
     if odd := next((s for s in stories if marked and s.details.get("split") not in ("train", "test")), None):
         raise HopdepthError(f"{file}, story {odd.id}: `split` must be train or test, not {odd.details.get('split')!r}.")
@@ -48,7 +53,7 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
     trained_on = {story.id for story in train}
     test = [story for story in stories if story.id not in trained_on]
     if train_file:
-        train += read(Path(train_file).expanduser(), candidates=sets[0] if len(set(map(id, sets))) == 1 else None)
+        train += read(Path(train_file).expanduser(), candidates=sets[0] if len(sets.sets) == 1 else None)
     if not test:
         raise HopdepthError(f"{file} has no story to test on: every row's `split` is train.")
     if leaked := len({story.prompt for story in train} & {story.prompt for story in test}):
@@ -63,8 +68,16 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
     )
     if 0 < len(unclustered := [story for story in test if not _cluster(story)]) < len(test):
         raise HopdepthError(f"{file}, story {unclustered[0].id}: `cluster` is empty, though other stories have one.")
-    test = [replace(story, details=_kept(story, keys.covariates, file)) for story in test]
-    return TaskFiles([replace(story, details={}) for story in train], test, pairs)
+    described = [replace(story, details=_kept(story, "twin", "level")) for story in test]
+    for name in map(column_name, keys.covariates):
+        try:
+            cells = pd.Series({story.id: named_details(story, [name])[name] for story in test}, dtype=object)
+            for story, value in zip(described, covariate(name, cells).tolist(), strict=True):
+                story.details.setdefault("covariates", {})[name] = value
+        except HopdepthError as error:
+            raise HopdepthError(f"{file}: {error}") from None
+    test = [replace(story, details=_kept(story, "twin")) for story in test]
+    return TaskFiles([replace(story, details={}) for story in train], test, pairs, described)
 
 
 def _pair(story: Story, hops: float) -> Pair:
@@ -75,16 +88,9 @@ def _pair(story: Story, hops: float) -> Pair:
     return Pair(story.id, story.id, hops, link, story.prompt, changed, story.candidates, details)
 
 
-def _kept(story: Story, covariates: list[str], file: str) -> dict[str, Any]:
-    """Only the details that an analysis uses, so that editing another column reruns nothing."""
-    details: dict[str, Any] = _cluster(story) | {
-        key: str(story.details[key]) for key in ("twin", "level") if key in story.details
-    }
-    for name in map(column_name, covariates):
-        if name not in story.details:
-            raise HopdepthError(f"{file}, story {story.id}: the covariate `{name}` is empty or missing.")
-        details.setdefault("covariates", {})[name] = str(story.details[name]).strip()
-    return details
+def _kept(story: Story, *keys: str) -> dict[str, Any]:
+    """Only the details that are used, so that editing another column reruns nothing."""
+    return _cluster(story) | {key: str(story.details[key]).strip() for key in keys if key in story.details}
 
 
 def _cluster(story: Story) -> dict[str, str]:
@@ -95,7 +101,9 @@ def _drawn(stories: list[Story], share: float, seed: int) -> list[Story]:
     """That share of each difficulty's prompts, rounded down. Rows with one prompt stay together."""
     chosen: set[str] = set()
     levels = nearest([story.hops for story in stories], levels_of([story.hops for story in stories]))
-    for hops in set(levels):
-        prompts = sorted({story.prompt for story, level in zip(stories, levels, strict=True) if level == hops})
+    at_level = defaultdict(set)
+    for story, level in zip(stories, levels, strict=True):
+        at_level[level].add(story.prompt)
+    for hops, prompts in ((hops, sorted(own)) for hops, own in at_level.items()):
         chosen.update(random.Random(f"{seed}:{hops}").sample(prompts, int(share * len(prompts))))
     return [story for story in stories if story.prompt in chosen]

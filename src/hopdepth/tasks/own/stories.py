@@ -1,5 +1,6 @@
 """From a file's rows to stories."""
 
+import ast
 import difflib
 import json
 import logging
@@ -9,9 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from hopdepth.errors import HopdepthError
 from hopdepth.runtime.files import FORMAT_VERSION, PathLike, require_known_format
+from hopdepth.runtime.numbers import decimal_mark
 from hopdepth.runtime.text import require_text, straight, straighten
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS, spelling
 from hopdepth.tasks.own import clutrr
@@ -50,7 +53,7 @@ def read_stories(
         raise HopdepthError(f"path must be a file's path, not {path!r:.60}.")
     if isinstance(candidates, str) or not isinstance(candidates, Iterable | None):
         raise HopdepthError(f"candidates must be a list of answers, not {candidates!r}.")
-    given = () if candidates is None else tuple(map(require_text, candidates))
+    given = () if candidates is None else tuple(straight(require_text(one)) for one in candidates)
     mapped = Columns(columns)
     rows = read_rows(path, mapped.header)
     mapped.require_in(rows, path)
@@ -60,7 +63,8 @@ def read_stories(
     if not rows:
         raise HopdepthError(f"{path} holds no stories.")
     rows = ranked(rows, levels)
-    stories = [_story(row, f"story-{number}") for number, row in enumerate(rows, start=1)]
+    mark = decimal_mark(row.cells.get("hops") for row in rows)
+    stories = [_story(row, f"story-{number}", mark) for number, row in enumerate(rows, start=1)]
     seen: set[str] = set()
     for row, story in zip(rows, stories, strict=True):
         if story.id in seen:
@@ -77,9 +81,13 @@ def read_stories(
     for index, (row, story, prompt) in enumerate(zip(rows, stories, prompts, strict=True)):
         own = shared if given or story.candidates in ((), shared) else story.candidates
         stories[index] = story = replace(story, prompt=prompt, candidates=own)
+        if "counterfactual_answer" in story.details and own:
+            other = story.details["counterfactual_answer"]
+            alike = [] if other in (known if own is shared else own) else _alike(other, own)
+            story.details["counterfactual_answer"] = alike[0] if len(alike) == 1 else other
         if story.answer not in (known if own is shared else own):
             stories[index] = replace(story, answer=_as_candidate(row, story))
-    _question_columns(rows, path)
+    _question_columns(rows, mapped.used, path)
     _question_answers(stories, path)
     return stories
 
@@ -99,13 +107,13 @@ def _with_decimals(rows: list[Row], stories: list[Story], stated: tuple[str, ...
     return [replace(story, answer=str(number)) if isinstance(number, float) else story for story, number in pairs]
 
 
-def _question_columns(rows: list[Row], path: PathLike) -> None:
+def _question_columns(rows: list[Row], used: set[str], path: PathLike) -> None:
     columns = {name for row in rows for name in row.cells}
     absent = [name for name in _OPTIONAL if name not in columns]
-    for name in sorted(columns - {*_OPTIONAL, *_OWN_COLUMNS}):
+    for name in sorted(columns - {*_OPTIONAL, *_OWN_COLUMNS, *used}):
         near = [*difflib.get_close_matches(name, absent, cutoff=0.8), _OTHER_WORDS.get(name)]
         if meant := next((one for one in absent if one in near or name.startswith(f"{one}_")), None):
-            log.warning("%s: the column `%s` is not used. If you mean `%s`, rename it.", path, name, meant)
+            log.warning("%s: the column `%s` is not one of ours. If you mean `%s`, rename it.", path, name, meant)
 
 
 def _question_answers(stories: list[Story], path: PathLike) -> None:
@@ -126,7 +134,7 @@ def _within_the_fourteen(rows: list[Row], path: PathLike) -> list[Row]:
     return [row for row in rows if row.cells["answer"] in FAMILY_ANSWERS]
 
 
-def _story(row: Row, default_id: str) -> Story:
+def _story(row: Row, default_id: str, mark: str | None) -> Story:
     require_known_format(row.whole_number("format_version") if row.has("format_version") else FORMAT_VERSION, row.where)
     if not isinstance(details := row.cells["details"] if row.has("details") else {}, dict):
         details = {"details": details}
@@ -143,7 +151,7 @@ def _story(row: Row, default_id: str) -> Story:
         id=row.text("id") if row.has("id") else default_id,
         prompt=row.prompt("prompt"),
         answer=straight(row.text("answer")),
-        hops=row.number("hops"),
+        hops=row.number("hops", mark),
         candidates=_listed(row) if row.has("candidates") else (),
         details=details,
     )
@@ -153,11 +161,12 @@ def _listed(row: Row) -> tuple[str, ...]:
     listed = row.cells["candidates"]
     if isinstance(listed, str):
         text = listed.strip()
-        listed = re.split(next((re.escape(mark) for mark in "|;," if mark in text), r"\s+"), text)
-        if text.startswith("["):
+        listed = re.split(next((re.escape(mark) for mark in ("\n", "|", ";", ", ", ",") if mark in text), r"\s+"), text)
+        if text.startswith("[") and text.endswith("]"):
             listed = None
-            with suppress(ValueError):
-                listed = json.loads(text if '"' in text else straight(text).replace("'", '"'))
+            for parse, source in ((json.loads, text), (ast.literal_eval, text), (ast.literal_eval, straight(text))):
+                with suppress(ValueError, SyntaxError):
+                    listed = listed or parse(source)
     if not isinstance(listed, list):
         raise row.error(f"`candidates` must be a list, such as red|green|blue, not {row.cells['candidates']!r}.")
     decimals = any(isinstance(item, float) and not item.is_integer() for item in listed)
@@ -186,12 +195,16 @@ def _as_candidate(row: Row, story: Story) -> str:
     """The answer, as the candidates spell it."""
     if not story.candidates:
         return spelling(story.answer) if spelling(story.answer) in FAMILY_ANSWERS else story.answer
-    alike = [candidate for candidate in story.candidates if _meaning(candidate) == _meaning(story.answer)]
-    if len(alike) != 1:
+    if len(alike := _alike(story.answer, story.candidates)) != 1:
         raise row.error(f"the answer {story.answer!r} is not among the candidates {list(story.candidates)!s:.300}.")
     return alike[0]
 
 
+def _alike(answer: str, candidates: tuple[str, ...]) -> list[str]:
+    return [candidate for candidate in candidates if _meaning(candidate) == _meaning(answer)]
+
+
+@lru_cache(maxsize=2**16)
 def _meaning(answer: str) -> str | float:
     # Not with three decimals: "1.000" is a thousand in some places.
     return float(answer) if re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]{1,2})?", answer) else spelling(answer)

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from hopdepth.engine.foreign import is_spread
-from hopdepth.engine.kernels import fast_kernels
-from hopdepth.engine.model import Model, analysing
-from hopdepth.engine.pack import add_patches, pack_prompts
-from hopdepth.engine.packed import PackedPass, Unsupported
-from hopdepth.engine.plain import states_and_logits
+from hopdepth.engine.model import Model
+from hopdepth.engine.pack import pack_prompts
+from hopdepth.engine.packed import Unsupported, embed, packed_pass
+from hopdepth.engine.plain import plain_pass
+from hopdepth.engine.sites import EVERY, Add, Copy, Read, Run, Site
 from hopdepth.engine.structure import attention_parts
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.tokens import Tokens, encode_texts
@@ -24,20 +23,18 @@ log = logging.getLogger(__name__)
 _PROBE = "Anna is Tom's sister. Anna has a son called Carl. Therefore, Carl is Tom's"
 
 
-@analysing
 def check(model: Model) -> None:
     """Refuse a model whose lens is wrong, and set how long a prompt the fast engine may take."""
     tokens = encode_texts(model, [_PROBE])[0][: min(model.context, 24)]
     if len(tokens) < 4:
         raise HopdepthError(f"{model.name} has no tokenizer, or one that does not fit its weights.")
-    states, logits = states_and_logits(model, tokens)
-    model.require_finite(logits)
-    if not model.agree(model.logits(states[-1]), logits):
+    logits = model.network(torch.tensor([tokens], device=model.device), use_cache=False).logits[0].to(model.device)
+    if not model.agree(model.logits(states := _last_states(model, tokens)), model.require_finite(logits)):
         raise HopdepthError(
             f"{model.name} cannot be analysed: its final norm and head, applied to the last block's output, "
             "do not give its logits, so the logit lens would be wrong."
         )
-    if _looks_ahead(model, tokens, states[-1]):
+    if _looks_ahead(model, tokens, states):
         raise HopdepthError(f"{model.name} cannot be analysed: later tokens change earlier ones' predictions.")
 
     try:
@@ -45,24 +42,27 @@ def check(model: Model) -> None:
             _prove_fast_engine(model, tokens[: model.plain_attention_length])
     except Exception as error:  # An unknown architecture can fail in any way, and the answer is the same.
         model.declined = str(error) if isinstance(error, Unsupported) else f"it fails with {error!r}"
-        log.warning("The fast engine declines %s (%s); plain passes and nnsight take over.", model.name, model.declined)
+        log.warning("The fast engine declines %s (%s); plain passes take over.", model.name, model.declined)
     else:
         model.fast_length = model.plain_attention_length
+
+
+def _last_states(model: Model, tokens: Tokens, *edits: Add) -> Tensor:
+    return plain_pass(model, [tokens], [Run(0, edits)], [Read(model.layers, positions=EVERY)])[0]
 
 
 def _looks_ahead(model: Model, tokens: Tokens, last_states: Tensor) -> bool:
     """By tests that need no tolerance, since bfloat16 can round a state by more than a leak would move it."""
     cut = len(tokens) // 2
-    other_ending = tokens[:cut] + tokens[: len(tokens) - cut]
-    if torch.equal(states_and_logits(model, other_ending)[0][-1, :cut], last_states[:cut]):
+    early = _last_states(model, tokens[:cut] + tokens[: len(tokens) - cut])[:cut]
+    if torch.equal(early, last_states[:cut]):
         return False
+    if any(weight.is_inference() for weight in model.network.parameters()):  # which carry no gradient
+        return not model.agree(early, last_states[:cut])
     # Experts round differently in other company. A gradient that no path carries is exactly zero.
     shift = torch.zeros_like(last_states, requires_grad=True)
-    with (
-        torch.enable_grad(),
-        model.blocks[0].register_forward_pre_hook(lambda _, args: (args[0] + shift.to(args[0].device), *args[1:])),
-    ):
-        early = states_and_logits(model, tokens)[0][-1, :cut]
+    with torch.enable_grad():
+        early = _last_states(model, tokens, Add(Site(0, positions=EVERY), shift))[:cut]
         return bool(torch.autograd.grad(early.square().sum(), shift)[0][cut:].any())
 
 
@@ -100,25 +100,12 @@ def _prove_fast_engine(model: Model, source: Tokens) -> None:
     target = [*source[:position], other, *source[position + 1 :]]
     if not all(map(torch.equal, _block_arguments(model, source), _block_arguments(model, target))):
         raise Unsupported("its blocks are told the tokens beside the residual stream")
-    prompts = [source, target, source[::-1][1:]]
-    plain = [states_and_logits(model, tokens)[0] for tokens in prompts]
-    expected = [states[-1, -1] for states in plain]
-    pack = pack_prompts(prompts)
-
-    if layer:
-
-        def patch(_: object, args: tuple[Tensor, ...]) -> None:
-            args[0][0, position] = plain[0][layer, position]
-
-        with model.blocks[layer].register_forward_pre_hook(patch):
-            expected.append(states_and_logits(model, target)[0][-1, -1])
-        pack = add_patches(pack, *np.array([[0], [1], [layer], [position]]))
-
-    with fast_kernels(model.network):
-        found = PackedPass(model, pack).final_states()
-    if not model.agree(found, torch.stack(expected), exact=True):
+    prompts, read = [source, target, source[::-1][1:]], [Read(model.layers)]
+    runs = [Run(0), Run(1), Run(2), Run(1, [Copy(Site(layer, positions=[position]), 0)])]
+    expected = torch.cat([plain_pass(model, prompts, [one], read)[0] for one in runs])
+    if not model.agree(packed_pass(model, prompts, runs, read)[0], expected, exact=True):
         raise Unsupported("its results differ from a plain forward pass")
 
 
 def _block_arguments(model: Model, tokens: Tokens) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(PackedPass(model, pack_prompts([tokens])).calls) if isinstance(leaf, Tensor)]
+    return [leaf for leaf in tree_leaves(embed(model, pack_prompts([tokens]))[1]) if isinstance(leaf, Tensor)]

@@ -1,0 +1,162 @@
+"""Edits and reads as operations on rows, which both passes apply. A row is one token's value in one run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopdepth.engine.model import Model
+from hopdepth.engine.pack import Indices
+from hopdepth.engine.sites import ATTENTION, HEAD, MLP, RESIDUAL, Add, Copy, Edit, Put, Read, Run, Site, Skip
+
+Key = tuple[int, str, int]  # layer, part, and which of the part's modules
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a pass keeps each token. A lane is a prompt's unedited run, or an edited one."""
+
+    rows: Indices  # [lane, position]
+    length: Indices
+    birth: Indices  # until so many blocks have run, an edited lane is its prompt's
+    of_prompt: dict[int, int]
+    of_run: Sequence[int]
+
+    def rows_at(self, number: int, run: Run, site: Site) -> Indices:
+        lane = self.of_run[number]
+        lane = lane if self.birth[lane] <= site.blocks_before else self.of_prompt[run.prompt]
+        return self.rows[lane, site.places(self.length[lane])]
+
+
+class _Kept:
+    """The values of some rows, gathered as the pass comes by them."""
+
+    def __init__(self, rows: Sequence[Indices], then: Callable[[Tensor], Tensor] | None = None) -> None:
+        self.rows, self.order = np.unique(np.concatenate(rows), return_inverse=True)
+        self.then, self.values = then, torch.full((len(self.rows), 1), torch.nan)
+        self.started = False
+
+    def __call__(self, local: Indices, value: Tensor) -> Tensor:
+        if len(here := np.flatnonzero(local[self.rows] >= 0)):
+            found = value[local[self.rows[here]]]
+            found = self.then(found) if self.then else found
+            if not self.started:
+                self.values, self.started = found.new_empty(len(self.rows), found.shape[1]), True
+            self.values[here] = found
+        return value
+
+
+@dataclass
+class _Change:
+    """Edits of one kind at one site, each in another run."""
+
+    edits: list[Edit] = field(default_factory=list)
+    into: list[Indices] = field(default_factory=list)
+    out_of: list[Indices] = field(default_factory=list)
+
+    def apply(self, kept: _Kept | None, heads: int, module: tuple[int, int], local: Indices, value: Tensor) -> Tensor:
+        into, counts, first = local[np.concatenate(self.into)], list(map(len, self.into)), self.edits[0]
+        if not len(here := np.flatnonzero(into >= 0)):
+            return value
+        if kept:
+            new = kept.values[kept.order[here]]
+        else:
+            given = [edit.value for edit in self.edits if isinstance(edit, Put | Add)]
+            new = torch.cat([one.expand(count, -1) for one, count in zip(given, counts, strict=True)])[here]
+            new = new.chunk(module[1], dim=1)[module[0]]
+        new, index = new.to(value), [into[here]]
+        if first.site.part == HEAD:
+            index.append(np.repeat(np.array([edit.site.head for edit in self.edits]), counts)[here])
+            new = new.unflatten(1, (heads, -1))[np.arange(len(here)), index[1]] if kept else new
+            value = value.unflatten(1, (heads, -1))
+        places = [torch.as_tensor(one, device=value.device) for one in index]
+        return value.index_put(tuple(places), new, accumulate=isinstance(first, Add)).flatten(1)
+
+
+class Editor:
+    def __init__(self, model: Model, layout: Layout, runs: Sequence[Run], reads: Sequence[Read]) -> None:
+        self.model, self.row_count, self.top = model, int(layout.rows.max()) + 1, max(one.layer for one in reads)
+        self.steps: dict[Key, list[Callable[[Indices, Tensor], Tensor]]] = defaultdict(list)
+        self.kept_at_top: list[Indices] = []
+        late: list[tuple[Key, _Kept]] = []  # what is kept once a site's edits are done
+        for (layer, part, _, kind), change in sorted(_changes(layout, runs).items(), key=lambda item: item[0][2]):
+            heads = model.parts[layer - 1].heads if part == HEAD else 1
+            for key in (keys := self._keys(layer, part)):
+                kept = _Kept(change.out_of) if change.out_of else None
+                if kept and kind is Skip:
+                    late.append(((layer - 1, RESIDUAL, 0), kept))
+                elif kept:
+                    self._keep(key, kept, 0)
+                self.steps[key].append(partial(change.apply, kept, heads, (key[2], len(keys))))
+        self.reads: list[list[_Kept]] = []
+        for read in reads:
+            rows = [layout.rows_at(number, run, read) for number, run in enumerate(runs)]
+            then = partial(_of_head, read, model.parts[read.layer - 1].heads) if read.part == HEAD else read.then
+            found = [(key, _Kept(rows, then)) for key in self._keys(read.layer, read.part)]
+            self.reads.append([kept for _, kept in found])
+            late += found
+        for key, kept in late:
+            self._keep(key, kept, len(self.steps[key]))
+
+    def _keys(self, layer: int, part: str) -> list[Key]:
+        count = len(self.model.taps(layer, part)) if part in (ATTENTION, MLP, HEAD) else 1
+        return [(layer, part, module) for module in range(count)]
+
+    def _keep(self, key: Key, kept: _Kept, place: int) -> None:
+        self.steps[key].insert(place, kept)
+        self.kept_at_top += [kept.rows] * (key[0] == self.top)
+
+    def wants(self, layer: int, part: str) -> bool:
+        return (layer, part, 0) in self.steps
+
+    def at(self, key: Key, rows: Indices, value: Tensor) -> Tensor:
+        """A pass hands in these rows' value at a site, and goes on with what it gets back."""
+        if key not in self.steps:
+            return value
+        local, flat = np.full(self.row_count, -1), value.reshape(len(rows), -1)
+        local[rows] = np.arange(len(rows))
+        for step in self.steps[key]:
+            flat = step(local, flat)
+        return flat.view(value.shape)
+
+    @contextmanager
+    def within(self, layer: int, rows: Indices) -> Iterator[None]:
+        """While the block that makes `layer` runs on these rows."""
+        with ExitStack() as hooks:
+            for part in (part for part in (ATTENTION, MLP, HEAD) if self.wants(layer, part)):
+                for module, tap in enumerate(self.model.taps(layer, part)):
+                    hooks.enter_context(tap.hooked(partial(self.at, (layer, part, module), rows)))
+            yield
+
+    def results(self) -> list[Tensor]:
+        device = self.model.device
+        return [torch.cat([kept.values[kept.order].to(device) for kept in read], dim=1) for read in self.reads]
+
+
+def _of_head(read: Read, heads: int, value: Tensor) -> Tensor:
+    value = value if read.head is None else value.chunk(heads, dim=1)[read.head]
+    return read.then(value) if read.then else value
+
+
+def _changes(layout: Layout, runs: Sequence[Run]) -> dict[tuple[int, str, int, type], _Change]:
+    """By layer, part, turn among a run's edits there, and kind."""
+    changes: dict[tuple[int, str, int, type], _Change] = defaultdict(_Change)
+    for number, run in enumerate(runs):
+        turns: Counter[tuple[int, str]] = Counter()
+        for edit in run.edits:
+            site = edit.site
+            change = changes[site.layer, site.part, turns[site.layer, site.part], type(edit)]
+            turns[site.layer, site.part] += 1
+            change.edits.append(edit)
+            change.into.append(layout.rows_at(number, run, site))
+            if isinstance(edit, Copy):
+                lane = layout.of_prompt[edit.source]
+                change.out_of.append(layout.rows[lane, edit.taken(layout.length[lane])])
+            elif isinstance(edit, Skip):
+                change.out_of.append(layout.rows_at(number, run, Site(site.layer - 1, RESIDUAL, site.positions)))
+    return changes

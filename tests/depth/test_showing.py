@@ -1,0 +1,118 @@
+"""What is shown does not mislead: one mean for one quantity, true causes, and intervals that respect clusters."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from known_models import amplifier, diluted_stories, one_step
+
+from hopdepth.analyses.passes import trial
+from hopdepth.depth import assess, compare, depth_slope, story_depths
+from hopdepth.depth.conclusions import conclude
+from hopdepth.depth.skill import Skill
+from hopdepth.plots import plot_depths
+from hopdepth.plots.intervals import mean_interval
+from hopdepth.stories import Story
+from hopdepth.tasks.sets import Stories
+
+STORIES = diluted_stories(300)
+
+
+@pytest.fixture(scope="module")
+def found():
+    return assess(amplifier(), STORIES)
+
+
+def test_every_picture_of_the_depths_shows_the_means_of_the_stories_that_count(found):
+    lens = found.depths.query("measure == 'answer'")
+    expected = lens[lens.counted].groupby("hops").depth.mean().tolist()
+    assert expected[-1] > lens[lens.solved].groupby("hops").depth.mean().iloc[-1] + 1
+    for figure in (found.plot(), plot_depths(found.depths), plot_depths(story_depths(amplifier(), STORIES))):
+        assert list(figure.axes[0].lines[0].get_ydata()) == pytest.approx(expected)
+    assert f"Of its 300 stories, the slopes rest on {lens.counted.sum()} for the lens" in found.reason
+
+
+def test_a_probe_that_is_set_aside_is_not_blamed_on_too_few_stories(found):
+    depths = found.measured.found
+    probe, rising = depths.measure == "probe", depths.depth.where(depths.measure != "cutoff", depths.hops)
+    changed = depths.assign(depth=rising, solved=depths.solved & ~(probe & (depths.index % 2 == 0)))
+    reason = conclude(replace(found.measured, found=changed), seed=0).reason
+    share = changed[probe].solved.mean()
+    assert f"finds the answer in only {share:.0%} of the stories" in reason and "too few" not in reason
+
+
+def test_a_comparison_says_when_it_rescales(found):
+    deeper = replace(found, measured=replace(found.measured, skill=replace(found.measured.skill, layers=16)))
+    assert "8 and 16 layers" in compare(found, deeper).reason and "rescaled" not in compare(found, found).reason
+
+
+def test_an_unused_chat_template_is_named_if_the_task_is_not_solved():
+    model, wrong = one_step(), [replace(story, answer="red" if story.answer != "red" else "blue") for story in STORIES]
+    assert "chat" not in assess(model, wrong).reason
+    model.tokenizer.chat_template = "{{ messages[0].content }}"
+    assert "chat template, which was not used" in assess(model, wrong).reason
+
+
+def test_chance_on_a_two_way_question_does_not_fall_with_the_answers_that_are_pooled():
+    def pooled(prompt, answer):
+        answers = tuple(answer.format(n=n) for n in range(200))
+        return Stories.of(
+            [Story(str(n), prompt.format(n=n, m=(n + 1) % 200), answers[n], 1, answers) for n in range(200)]
+        )
+
+    assert pooled("Facts. Is Tom a w{n} or w{m}?", "Tom is a w{n}.").chance == 0.5
+    assert pooled("Options: w{n} / v{m}. Answer:", "w{n}").chance == 0.5
+    # The other answer is no candidate, so this cannot be got wrong.
+    assert pooled("Facts. Is Tom a w{n} or v{m}?", "Tom is a w{n}.").chance == 1
+
+
+def test_at_the_threshold_few_clustered_tasks_pass_for_solved():
+    rng, passed = np.random.default_rng(0), []
+    for _ in range(300):
+        right = rng.random((20, 25)) < rng.beta(1.1, 0.9, (20, 1))  # 55% in all
+        stories = pd.DataFrame({"right": right.ravel(), "cluster": np.arange(500) // 25, "p_candidates": 1})
+        passed.append(Skill(stories, chance=0.5, layers=4).solves)
+    assert np.mean(passed) < 0.05
+
+
+def test_copies_of_a_story_do_not_narrow_a_band():
+    values = np.random.default_rng(0).normal(size=30)
+    for column in (values, values > 0):
+        once = pd.DataFrame({"all": 0, "value": column, "cluster": range(30)})
+        single, copied = (mean_interval(table, ["all"], "value").iloc[0] for table in (once, pd.concat([once] * 9)))
+        assert copied.high - copied.low == pytest.approx(single.high - single.low, rel=0.07)
+
+
+def test_many_groups_give_the_least_squares_slope_and_an_interval_that_covers():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        one, other = rng.integers(60, size=(2, 400))
+        hops = rng.integers(1, 6, 400) + other % 3
+        table = pd.DataFrame({"story_id": range(400), "hops": hops, "one": one.astype(str), "other": other.astype(str)})
+        table["depth"] = 0.5 * hops + one % 4 + other % 3 + rng.normal(size=400)
+        slope = depth_slope(table, seed=0, beside=["one", "other"])
+        covered.append(slope.low < 0.5 < slope.high)
+    design = np.column_stack([hops, np.eye(60)[one], np.eye(60)[other]])
+    assert slope.slope == pytest.approx(np.linalg.lstsq(design, table.depth)[0][0]) and np.mean(covered) > 0.88
+
+
+def test_assess_encodes_and_runs_the_stories_once_and_goes_on_from_where_it_was_stopped(found, tmp_path, monkeypatch):
+    passes, encodings, one_pass, encode = [], [], trial.Trial._pass, trial.encode_stories
+
+    def counted(self, chunk):
+        if len(self.stories) > 1:
+            if len(passes) == stop_after:
+                raise KeyboardInterrupt
+            passes.append(chunk.start)
+        return one_pass(self, chunk)
+
+    monkeypatch.setattr(trial.Trial, "_pass", counted)
+    monkeypatch.setattr(trial, "encode_stories", lambda model, own: encodings.append(len(own)) or encode(model, own))
+    model, stop_after = amplifier(), 2
+    with pytest.raises(KeyboardInterrupt):
+        assess(model, STORIES, keep_in=tmp_path)
+    stop_after = None
+    assert assess(model, STORIES, keep_in=tmp_path).depths.equals(found.depths)
+    assert passes == [0, 100, 200] and encodings.count(300) == 2
+    assert assess(one_step(), STORIES, keep_in=tmp_path).conclusion == "no effect"
