@@ -1,4 +1,4 @@
-# The family finetunes of docs/experiment.md. It goes on top of the reference preset.
+# The family finetunes of docs/results.md. It goes on top of the reference preset.
 models: [gpt2]
 finetune: {models: [gpt2], max_hops: [10], leave_out: []}
 patching: {models: [gpt2]}

@@ -1,6 +1,7 @@
 """A study's tables and figures, from the results at hand and, where those are missing, from what is published."""
 
 import importlib
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -120,14 +121,21 @@ class Merged:
     def draw(self, spec: Spec, folder: Path, **depth_tables: pd.DataFrame) -> None:
         kind, name = importlib.import_module(f"hopdepth.plots.kinds.{spec.kind}"), spec.name
         if spec.variants:
-            data = _joined(
-                [
-                    kind.table(replace(spec, parts=(part,)))
-                    if self.has(*part.paths)
-                    else self.earlier(f"figures/{name}.csv", {"model": part.model, "regime": part.regime})
-                    for part in spec.parts
-                ]
-            )
+            parts = [
+                kind.table(replace(spec, parts=(part,)))
+                if self.has(*part.paths)
+                else self.earlier(f"figures/{name}.csv", {"model": part.model, "regime": part.regime})
+                for part in spec.parts
+            ]
+            fresh = any(self.has(*part.paths) for part in spec.parts)
+            if self.published and (not fresh or len({frozenset(part) for part in parts if len(part)}) > 1):
+                if fresh:
+                    print(f"{name} stays as published: its rows hold another statistic. Give it all of its results.")
+                folder.mkdir(exist_ok=True)
+                for path in self.published.glob(f"figures/{name}.*"):
+                    shutil.copy(path, folder)
+                return
+            data = _joined(parts)
         else:
             with TemporaryDirectory() as scratch:
                 (read,) = spec.reads

@@ -36,6 +36,9 @@ NOTES.setFormatter(logging.Formatter("hopdepth: %(message)s"))
 logging.getLogger("hopdepth").addHandler(NOTES)
 logging.getLogger("hopdepth").setLevel("INFO" if workflow.is_main_process else "ERROR")
 logging.getLogger("hopdepth").propagate = False
+logging.raiseExceptions = (
+    False  # a log on a full disk would bury the message that says so
+)
 
 try:
     # Snakemake's own reading takes `010` for 8, and lets a repeated key through.
@@ -189,8 +192,9 @@ def remake_doubtful_outputs():
         if (paths := tuple(map(str, outputs))) not in seen:
             seen.add(paths)
             if reason := doubt_about(step, wildcards, paths):
-                workflow.dag.forcefiles.update(outputs)
-                if any(Path(path).exists() for path in paths):
+                # Snakemake also asks a rule that it then passes over, whose first outputs are another's.
+                workflow.dag.forcefiles.add(outputs[-1])
+                if Path(paths[-1]).exists():
                     logging.getLogger("hopdepth").info("Out of date: %s.", reason)
         return []
 

@@ -56,7 +56,7 @@ def slopes(row):
 
 
 def test_the_manual_quotes_the_published_conclusions_and_they_follow_from_the_published_depths():
-    page = (ROOT / "docs/experiment.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
     fits = other_fits().set_index(["model", "seed", "fit"])
     rows = pd.read_csv(PUBLISHED / "conclusions.csv").query("task == 'pointer'").to_dict("records")
     assert len(rows) == 6
@@ -68,7 +68,7 @@ def test_the_manual_quotes_the_published_conclusions_and_they_follow_from_the_pu
 
 
 def test_the_manual_quotes_the_published_conclusions_on_family_stories():
-    page = (ROOT / "docs/experiment.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
     rows = pd.read_csv(PUBLISHED / "conclusions.csv").query("task in ['paper', 'entailed', 'strict']")
     assert len(rows)
     for row in rows.to_dict("records"):

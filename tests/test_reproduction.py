@@ -185,14 +185,16 @@ def test_results_that_do_not_belong_together_are_refused(smoke, whole, tmp_path)
 
 
 def test_the_manual_quotes_the_published_tables():
-    page, published = (ROOT / "docs/reproduction.md").read_text(encoding="utf-8"), ROOT / "results/reference"
+    page, published = (ROOT / "docs/results.md").read_text(encoding="utf-8"), ROOT / "results/reference"
     for row in pd.read_csv(published / "table2.csv").dropna(subset="answer_perplexity").itertuples():
         regime = REGIME_LABELS[row.regime] + ("" if pd.isna(row.max_hops) else f" 2\N{EN DASH}{row.max_hops:.0f}")
         answers = f"{row.answer_perplexity:.2f} ({row.paper_answer_perplexity})"
         text = "not run" if pd.isna(row.text_perplexity) else f"{row.text_perplexity:#.4g}"
         assert f"| {row.model}, {regime} | {answers} | {text} ({row.paper_text_perplexity})" in page
     verdicts = pd.read_csv(published / "verdicts.csv")
-    for row in verdicts.query("measure == 'answer' and term == 'hops' and regime != 'pretrained'").itertuples():
+    for row in verdicts.query(
+        "measure == 'answer' and term == 'hops' and regime != 'pretrained' and control == 'paper'"
+    ).itertuples():
         cells = [row.control, f"{row.accuracy:.1%}", interval(row.slope, row.low, row.high), row.verdict]
         assert f"| {row.model}, {row.regime} | {' | '.join(cells)} |" in page
     by_size = "measure == 'plausibility' and term == 'hops' and regime == 'pretrained' and control == 'paper'"

@@ -12,7 +12,7 @@ task:
   chat: false
   prefix: ''
   answer_space: null
-  whole_answers: false
+  whole_answers: true
 stories:
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   long_hops: [11, 12, 13, 14, 15]
@@ -50,7 +50,7 @@ depth:
   per_hop: 42
   skipping: false
   plausible: 0.5
-  margin: 0.01
+  margin: null
 pointer:
   hops: [2, 3, 4, 5]
   per_hop: 200

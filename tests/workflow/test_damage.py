@@ -3,6 +3,7 @@
 import json
 import shutil
 from functools import partial
+from pathlib import Path
 
 import pytest
 from byhand import training_stories
@@ -107,3 +108,18 @@ def test_a_finetune_of_the_first_release_is_adopted_if_it_is_whole_and_the_same(
     assert not found(store.Finetune(record["model"], stories, recipe | {"seed": 1}, []))
     next(folder.glob("*.safetensors")).write_bytes(b"")
     assert not store.Finetune(record["model"], stories, recipe, []).is_in(folder)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_log_on_a_full_disk_gives_no_traceback(tmp_path):
+    (tmp_path / "task.csv").write_text("prompt,answer,hops\nA,red,1\nB,blue,2\n")
+    (tmp_path / "config.yaml").write_text("task: {file: task.csv}\nfinetune: {models: []}")
+    checkout = copy_checkout(tmp_path / "checkout")
+    script = checkout / "workflow/scripts/job.py"
+    script.write_text(script.read_text().replace("snakemake.log[0]", '"/dev/full"'))
+    with (checkout / "Snakefile").open("a") as snakefile:
+        snakefile.write("\nonstart:\n    open('task.csv', 'a').write('C,red,1')\n")
+    target = "results/stories/own-file-verbatim-test.jsonl"
+    done = hopdepth(tmp_path, "run", target, "--snakefile", checkout / "Snakefile", check=False)
+    assert "task.csv has changed" in done.stdout and "Traceback" not in done.stdout

@@ -87,7 +87,7 @@ def test_one_run_after_random_edits_gives_what_a_fresh_folder_gives(tmp_path, ti
         jobs = job_counts(trial.run(shutil.copytree(edited, tmp_path / name), "-n"))
         assert ("conclusions" in jobs) == (name != "counterfactuals"), name
         assert jobs.get("cutoff", 0) == 2 * (name in ("prefix", "template")), name
-    for number, some in enumerate([names[:2], names[2:7], names[7:]]):
+    for number, some in enumerate([names[:4], names[4:]]):
         before = results(edited)
         for name in some:
             EDITS[name](study)

@@ -45,7 +45,7 @@ def assert_schedules(jobs, with_a_model, also):
     [
         (
             {"models": ["gpt2", "phi-2"]},
-            {"stand_in": 1, **dict.fromkeys(ANALYSES.keys() - {"lens"}, 1)},
+            {"stand_in": 1, **dict.fromkeys(list(ANALYSES)[1:], 1)},
             ["table1", "conclusions"],
         ),
         ({"plots": {"dpi": 150}}, {}, ["figure"]),

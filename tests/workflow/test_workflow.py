@@ -84,10 +84,13 @@ def test_figure_data_are_the_means_of_the_result_tables(smoke):
     np.testing.assert_allclose(drawn["mean"], lens.groupby("layer").p_family.mean(), rtol=1e-6)
 
     curves = read_table(smoke / f"results/patching/{BASE}/family-clutrr-named-siblings.parquet")
-    by_link = curves[curves.source == "original"].groupby(["site", "layer", "link"]).recovery.mean()
-    drawn = pd.read_csv(smoke / "results/figures/fig04_recovery_by_hops.csv").set_index(["site", "layer"])["mean"]
-    assert len(drawn) == 26
-    np.testing.assert_allclose(drawn, by_link.groupby(["site", "layer"]).mean()[drawn.index], atol=1e-6)
+    curves = curves[curves.source == "original"].assign(floored=lambda rows: rows.recovery.clip(lower=0))
+    drawn = pd.read_csv(smoke / "results/figures/fig04_recovery_by_hops.csv").set_index(["site", "layer"])
+    assert len(drawn) == 26 and curves.recovery.min() < 0
+    for column, weight in (("mean", (curves.source_logit_diff - curves.target_logit_diff).abs()), ("mean_of_pairs", 1)):
+        sums = curves.assign(weight=weight, part=weight * curves.floored).groupby(["site", "layer", "link"])
+        by_link = sums.part.sum() / sums.weight.sum()
+        np.testing.assert_allclose(drawn[column], by_link.groupby(["site", "layer"]).mean()[drawn.index], atol=1e-6)
 
 
 def test_tables_and_checkpoints_say_what_made_them(smoke):
@@ -145,7 +148,7 @@ def test_the_verdicts_slope_is_that_of_depths_read_off_the_lens_by_hand(smoke):
         (row,) = rows.loc[[("pretrained", "answer", "hops", control)]].itertuples()
         hops, depth = np.transpose([depths[name] for name in names])
         assert row.slope == pytest.approx(np.polyfit(hops, depth, 1)[0], abs=1e-6)
-        assert (row.n, row.never_crossed, row.verdict) == (len(names), sum(depth == 13), "task not solved")
+        assert (row.n, row.never_crossed, row.verdict) == (len(names), sum(depth == 13), "unsolved")
 
 
 def test_the_report_opens_with_a_conclusion_for_each_variant_and_task(smoke):
@@ -161,4 +164,4 @@ def test_the_report_opens_with_a_conclusion_for_each_variant_and_task(smoke):
         "Table 2",
     )
     places = [page.index(text) for text in parts]
-    assert places == sorted(places) and "not run with these models" in page and "first token was scored" in page
+    assert places == sorted(places) and "not run with these models" in page and "a family story is judged by" in page

@@ -117,6 +117,7 @@ def running() -> Iterator[Job]:
         logging.getLogger("hopdepth").addHandler(handler)
     logging.getLogger("hopdepth").setLevel(logging.INFO)
     logging.getLogger("hopdepth").propagate = False
+    logging.raiseExceptions = False  # a log on a full disk would bury the message that says so
     job = Job(snakemake)
     try:
         with _alone(digest(job.output[0])):

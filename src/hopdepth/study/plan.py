@@ -28,6 +28,7 @@ _GENERATOR_KEYS = {
     "depth": ("controls", "hops", "per_hop"),
     "patching": ("hops", "candidates", "kinds"),
 }
+_HARMLESS = {"train_share", "whole_answers"}  # without a task file
 _TRAINING_KEYS = ("learning_rate", "batch_size", "warmup_steps", "max_length")
 _LORA_KEYS = ("lora_rank", "lora_alpha", "lora_dropout")
 
@@ -47,11 +48,9 @@ class Study:
         self.sets = self.own or GeneratedSets(config)
         if self.own:
             _explain_own_task(self.own, config, self.finetuning)
-        elif given := [
-            f"task.{key}" for key, value in config.task if key != "train_share" and value != getattr(Config().task, key)
-        ]:
+        elif given := [f"task.{key}" for key in config.task.model_dump(exclude_defaults=True, exclude=_HARMLESS)]:
             raise HopdepthError(f"{' and '.join(given)} can be used only with task.file, the stories to test on.")
-        self.prompting = Prompting.of(config.task)
+        self.prompting = Prompting.of(config.task) if self.own else Prompting()
         self.untrained = {one.key: one for one in self._untrained()}
         taught = StorySet(tasks()[_SCRATCH_TASK], f"train2to{max(config.pointer.hops)}")
         self.from_scratch = [
