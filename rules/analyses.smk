@@ -3,6 +3,8 @@ RECORDS = {
     "pairs": "results/pairs/{stories}.jsonl",
     "corpus": "results/corpus.json",
 }
+# A test set's lens comes from the pass that its conclusion needs.
+NO_TEST_SET = f"{naming.STORY_SET}(?<!-test)"
 
 for name, members in jobs().items():
     reads = members[0].reads
@@ -23,8 +25,7 @@ for name, members in jobs().items():
         log:
             f"results/logs/{name}/{stem}.log",
         wildcard_constraints:
-            # A test set's lens comes from the pass that its conclusion needs.
-            stories=naming.STORY_SET + "(?<!-test)" * (name == "lens"),
+            stories=NO_TEST_SET if name == "lens" else naming.STORY_SET,
         priority: 1
         conda:
             "../envs/models.yaml"
