@@ -140,3 +140,8 @@ def test_too_many_stories_are_refused_before_any_is_made(tmp_path):
 def test_a_revision_may_be_a_pull_request():
     assert hub_reference("gpt2@refs/pr/1") == ("openai-community/gpt2", "refs/pr/1")
     assert (subject("gpt2@refs/pr/1").key, subject("gpt2@refs/pr/1").label) == ("gpt2@refs--pr--1", "gpt2@refs/pr/1")
+
+
+def test_a_groups_name_is_the_same_in_any_letter_case_unless_it_is_one_letter():
+    groups = covariate("kind", pd.Series(["Left", "left ", "RIGHT", "right", "a", "A"]))
+    assert pd.factorize(groups)[0].tolist() == [0, 0, 1, 1, 2, 3]

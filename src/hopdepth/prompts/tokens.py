@@ -12,6 +12,7 @@ from hopdepth.runtime.text import require_text
 Tokens = list[int]
 _CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "seq_length", "context_length", "max_target_positions")
 _LONGEST_CONTEXT = 2**24  # a tokenizer that knows of no limit states 10³⁰
+_CHARACTERS_AT_ONCE = 2**18  # tokenising takes 150 bytes for each
 _CUT_WORD = 100  # tokens that cutting a text short could add to it
 
 
@@ -46,7 +47,9 @@ def encode_texts(model: Reader, texts: Sequence[str], *, bos: bool = True) -> li
         require_text(text)
     start, vocabulary, encoded = opening(model.tokenizer) if bos else [], model.vocabulary, []
     options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
-    for ids in model.tokenizer(list(texts), **options)["input_ids"]:
+    size = max(1, _CHARACTERS_AT_ONCE // max([1, *map(len, texts)]))
+    batches = (list(texts[place : place + size]) for place in range(0, len(texts), size))
+    for ids in (ids for batch in batches for ids in model.tokenizer(batch, **options)["input_ids"]):
         encoded.append(ids if ids[: len(start)] == start else start + ids)  # a prompt may write the BOS out
         if (highest := max(ids, default=0)) >= vocabulary:
             raise HopdepthError(
@@ -62,7 +65,7 @@ def require_fit(model: Reader, prompt: str, length: int) -> None:
 
 
 def refuse_overlong(model: Reader, texts: Sequence[str]) -> None:
-    """From their beginnings, since tokenising takes 150 bytes for each character."""
+    """From their beginnings, before they take the time and the memory."""
     limit = model.limit or _LONGEST_CONTEXT
     for text in texts:
         size = 2 * (limit + _CUT_WORD)

@@ -36,7 +36,7 @@ def covariate(name: str, cells: pd.Series) -> pd.Series:
     if not numeric.all():
         missing = texts[~numeric].str.casefold().isin(_MISSING)
         if numeric.mean() < 0.5 and not (numeric.any() and missing.all()):
-            return texts
+            return texts.where(texts.str.len() < 2, texts.str.casefold())  # but groups `a` and `A` may both be meant
         raise HopdepthError(
             f"The covariate `{name}` holds numbers, but story {missing.index[0]} has {texts[~numeric].iloc[0]!r}. "
             "Give it a number, or leave that story out. If the values name groups, put a letter before each."
