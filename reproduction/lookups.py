@@ -65,14 +65,15 @@ def main() -> None:
     parser.add_argument("--to", default=ROOT / "results/reference" / CONCLUSIONS, type=Path)
     args = parser.parse_args()
     write_csv(args.to / "lookups.csv", table := recoveries(args.folder))
+    colours, top, bottom = heat.recovery_scale(table).values()
     with theme():
         figure = page(Spec("lookups", f"The heads that carry each link of a {HOPS}-hop chain"), "", 8, 2.2)
         for axes, (link, cells) in zip(figure.subplots(1, HOPS, sharey=True), table.groupby("link"), strict=True):
             grid = cells.pivot(index="layer", columns="head", values="recovery")
-            sns.heatmap(grid[::-1], ax=axes, cmap="Blues", vmin=0, vmax=1, cbar=False)
+            sns.heatmap(grid[::-1], ax=axes, cmap=colours, vmin=bottom, vmax=top, cbar=False)
             title = f"Link {link}" + {1: ", to the colour", HOPS: ", the asked line"}.get(link, "")
             axes.set(title=title, xlabel="Head", ylabel="Layer" * (link == 1))
-        heat.colour_bar(figure, "Mean recovery", "Blues", top=1)
+        heat.colour_bar(figure, "Mean recovery", colours, top, bottom=bottom)
         save(figure, [args.to / "lookups.png"], dpi=130)
 
 
