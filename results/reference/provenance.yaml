@@ -158,3 +158,31 @@ runs:
   - results/lens/gpt2-medium@main+pretrained/family-clutrr-named-test.parquet
   - results/perplexity/gpt2-medium@main+pretrained.parquet
   - results/residual/gpt2-medium@main+pretrained/family-clutrr-named-test.parquet
+- commit: bfee6a57b07ce5cc00fc37e69cae7ae1a511345d
+  uncommitted_changes: false
+  models:
+    gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e
+    gpt2-large: 32b71b12589c2f8d625668d2335a01cac3249519
+    gpt2-medium: 6dcaa7a952f72f9298047fd5137cd6e4f05f41da
+    pythia-160m-deduped: 582159a2dfe3e712a8d47ae83dec95ae3bde8e7e
+    pythia-410m-deduped: c4fc8d586d62df497f1f9b69d66d3ca419992d3e
+  packages:
+    hopdepth: 0.1.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    peft: 0.22.0
+    trl: 1.20.0
+    nnsight: 0.8.1
+    numpy: 2.4.6
+    pandas: 3.1.2
+  results:
+  - results/lens/gpt2-large@main+pretrained/family-clutrr-named-test.parquet
+  - results/lens/gpt2-medium@main+pretrained/family-clutrr-named-test.parquet
+  - results/lens/gpt2@main+pretrained/family-clutrr-named-test.parquet
+  - results/lens/pythia-160m-deduped@main+pretrained/family-clutrr-named-test.parquet
+  - results/lens/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
+  - results/residual/gpt2-large@main+pretrained/family-clutrr-named-test.parquet
+  - results/residual/gpt2-medium@main+pretrained/family-clutrr-named-test.parquet
+  - results/residual/gpt2@main+pretrained/family-clutrr-named-test.parquet
+  - results/residual/pythia-160m-deduped@main+pretrained/family-clutrr-named-test.parquet
+  - results/residual/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
