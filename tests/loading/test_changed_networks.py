@@ -132,3 +132,19 @@ def test_each_block_has_its_own_number_of_heads(tiny_folder):
 def test_a_site_that_is_not_what_it_is_called_is_refused(tiny_folder, kind, analysis, message):
     with pytest.raises(HopdepthError, match=message):
         analysis(load_model(tiny_folder(kind)))
+
+
+def test_an_mlp_inside_a_norm_is_not_the_site_mlp(tiny_folder):
+    class GatedNorm(torch.nn.Module):
+        def __init__(self, norm):
+            super().__init__()
+            self.norm, self.gate = norm, torch.nn.Sequential(torch.nn.Linear(32, 4), torch.nn.Linear(4, 32))
+
+        def forward(self, state):
+            return self.norm(state) * self.gate(state).sigmoid()
+
+    model = load_model(tiny_folder("llama"))
+    for block in model.blocks:
+        block.input_layernorm = GatedNorm(block.input_layernorm)
+    patched(model, "mlp")
+    assert [tap.module for tap in model.taps(1, "mlp")] == [model.blocks[0].mlp.down_proj]

@@ -55,6 +55,7 @@ def _parts_of(block: nn.Module, calls: dict[nn.Module, Call], config: Any) -> Pa
     state, doubts = calls[block].output, {}
     assert state is not None
     inner = {part for part in block.modules() if part is not block}
+    inner -= {one for part in inner if "Norm" in type(part).__name__ for one in part.modules()}  # some have an MLP
     giving = [part for part, call in calls.items() if part in inner and _is_like(call.output, state)]
     attention = [part for part in attention_parts(block) if part in calls]
     composite = _outermost(part for part in giving if _is_composite(part) and not set(attention) & {*part.modules()})
@@ -62,8 +63,7 @@ def _parts_of(block: nn.Module, calls: dict[nn.Module, Call], config: Any) -> Pa
     mixers = attention + [part for part in composite if any(isinstance(one, nn.Conv1d) for one in part.modules())]
     taps = {ATTENTION: [_tap(part, giving, calls) for part in mixers if part in giving]}
     taps[MLP] = [_tap(part, giving, calls) for part in composite if part not in mixers]
-    norms = [part for part in inner if "Norm" in type(part).__name__]
-    taken = {one for part in (*mixers, *composite, *norms) for one in part.modules()}
+    taken = {one for part in (*mixers, *composite) for one in part.modules()}
     if not taps[MLP] and (loose := [part for part in giving if part not in taken and _is_linear(part)]):
         taps[MLP] = [Tap(loose[-1])]  # its layers lie in the block itself
         if {one for part in loose[:-1] for one in part.modules()} - {*loose[-1].modules()}:
@@ -92,8 +92,7 @@ def _is_linear(module: nn.Module) -> bool:
 
 
 def _is_composite(module: nn.Module) -> bool:
-    named = "Norm" in type(module).__name__  # some have a gate of two layers
-    return not (named or _is_linear(module)) and sum(weight.ndim > 1 for weight in module.parameters()) > 1
+    return not _is_linear(module) and sum(weight.ndim > 1 for weight in module.parameters()) > 1
 
 
 def _outermost(modules: Iterable[nn.Module]) -> list[nn.Module]:
