@@ -24,8 +24,11 @@ def analyses() -> dict[str, Analysis]:
 
 @cache
 def measures() -> dict[str, Measure]:
-    found = [replace(one, table=one.table or own.tables[0]) for own in analyses().values() for one in own.measures]
-    return {measure.name: measure for measure in found}
+    return {
+        one.name: replace(one, table=one.table or own.tables[0], label=one.label or one.name)
+        for own in analyses().values()
+        for one in own.measures
+    }
 
 
 def assessed() -> dict[str, Measure]:

@@ -105,15 +105,12 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _config_files(args: argparse.Namespace) -> list[Path]:
+    from hopdepth.settings.files import BASE
+
     if args.preset not in PRESETS:
         raise HopdepthError(f"Unknown preset '{args.preset}'. {suggest(args.preset, PRESETS)}")
     preset = [] if args.preset == "default" else [WORKFLOW / "config" / f"{args.preset}.yaml"]
-    return [
-        WORKFLOW / "config" / "config.yaml",
-        *preset,
-        *([_FOLDER_CONFIG] if _FOLDER_CONFIG.is_file() else []),
-        *args.configfile,
-    ]
+    return [BASE, *preset, *([_FOLDER_CONFIG] if _FOLDER_CONFIG.is_file() else []), *args.configfile]
 
 
 def _run(args: argparse.Namespace, rest: list[str]) -> None:

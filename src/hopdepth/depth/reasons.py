@@ -14,7 +14,7 @@ _VARY_APART = "It takes stories in which they vary apart."
 
 
 def _label(name: str) -> str:
-    return f"the {assessed()[name].label or name}"
+    return f"the {assessed()[name].label}"
 
 
 def _what(name: str) -> str:

@@ -65,4 +65,4 @@ def _slopes(data: pd.DataFrame) -> str:
 
 
 def _label(measure: str) -> str:
-    return assessed()[measure].label or measure
+    return assessed()[measure].label
