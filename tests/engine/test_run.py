@@ -23,6 +23,7 @@ from hopdepth.engine.sites import (
     Run,
     Site,
     Skip,
+    side_by_side,
 )
 from hopdepth.models import load_model
 
@@ -52,6 +53,10 @@ def random_edit(rng, prompts, own):
     return Copy(site, rng.randrange(len(prompts)), rng.choice([None, rng.sample(range(4), len(positions))]))
 
 
+def random_wiring(rng):
+    return rng.choice([[], [], side_by_side(1, 2) + side_by_side(3, 4), side_by_side(rng.randint(1, 3), 4)])
+
+
 def random_read(rng):
     part = rng.choice([RESIDUAL, RESIDUAL, ATTENTION, MLP, HEAD, BLOCK])
     layer = rng.choice([4, rng.randint(part != RESIDUAL, 4)])
@@ -67,9 +72,9 @@ def test_the_fast_pass_equals_the_plain_one_for_random_mixes_of_edits(tiny_folde
         torch.manual_seed(seed)
         prompts, read = random_prompts(rng), [random_read(rng) for _ in range(rng.randint(1, 3))]
         owners = rng.choices(range(len(prompts)), k=6)
-        runs = [
-            Run(own, [random_edit(rng, prompts, own) for _ in range(rng.choice([0, 1, 1, 2, 5]))]) for own in owners
-        ]
+        wirings = [random_wiring(rng) for _ in range(2)]
+        edits = ([random_edit(rng, prompts, own) for _ in range(rng.choice([0, 0, 1, 1, 2, 5]))] for own in owners)
+        runs = [Run(own, some + rng.choice(wirings)) for own, some in zip(owners, edits, strict=True)]
         plain = model.without_the_fast_pass()
         singly = [run(plain, prompts, read, [one]) for one in runs]
         expected = [torch.cat(values) for values in zip(*singly, strict=True)]
@@ -81,6 +86,15 @@ def test_the_fast_pass_equals_the_plain_one_for_random_mixes_of_edits(tiny_folde
             torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-4, msg=f"seed {seed}")
         moved += not torch.allclose(run(model, prompts, read, list(map(Run, owners)))[0], expected[0], atol=1e-2)
     assert moved > 25
+
+
+@torch.no_grad()
+def test_blocks_side_by_side_read_one_state_and_add_their_updates(tiny_gpt2):
+    tokens, inner = byhand.ids(tiny_gpt2, "Amy is Paul's sister.")[0].tolist(), tiny_gpt2.network.transformer
+    entering = byhand.raw_states(tiny_gpt2, "Amy is Paul's sister.")[1:2]
+    joined = entering + sum(block(entering) - entering for block in inner.h[1:3])
+    (found,) = run(tiny_gpt2, [tokens], [Read(4, positions=EVERY)], [Run(0, side_by_side(2, 3))])
+    torch.testing.assert_close(found, inner.h[3](joined)[0], atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("fast", [True, False])

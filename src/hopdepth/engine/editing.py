@@ -12,7 +12,22 @@ from torch import Tensor
 
 from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Indices
-from hopdepth.engine.sites import ATTENTION, HEAD, MLP, RESIDUAL, Add, Copy, Edit, Put, Read, Run, Site, Skip
+from hopdepth.engine.sites import (
+    ATTENTION,
+    HEAD,
+    MLP,
+    OUTPUT,
+    RESIDUAL,
+    Add,
+    Beside,
+    Copy,
+    Edit,
+    Put,
+    Read,
+    Run,
+    Site,
+    Skip,
+)
 
 Key = tuple[int, str, int]  # layer, part, and which of the part's modules
 
@@ -38,8 +53,11 @@ class _Kept:
 
     def __init__(self, rows: Sequence[Indices], then: Callable[[Tensor], Tensor] | None = None) -> None:
         self.rows, self.order = np.unique(np.concatenate(rows), return_inverse=True)
-        self.then, self.values = then, torch.full((len(self.rows), 1), torch.nan)
-        self.started = False
+        self.then = then
+        self.forget()
+
+    def forget(self) -> None:
+        self.values, self.started = torch.full((len(self.rows), 1), torch.nan), False
 
     def __call__(self, local: Indices, value: Tensor) -> Tensor:
         if len(here := np.flatnonzero(local[self.rows] >= 0)):
@@ -78,6 +96,32 @@ class _Change:
         return value.index_put(tuple(places), new, accumulate=isinstance(first, Add)).flatten(1)
 
 
+class _Detour:
+    """Some rows go into a block with an earlier layer's state, and get the difference back when they come out."""
+
+    def __init__(self, into: Sequence[Indices], out_of: Sequence[Indices], earlier: _Kept, last: bool) -> None:
+        self.into, firsts = np.unique(np.concatenate(into), return_index=True)
+        self.out_of = np.searchsorted(earlier.rows, np.concatenate(out_of)[firsts])
+        self.earlier, self.last = earlier, last
+        self.held: list[tuple[Indices, Tensor]] = []
+
+    def enter(self, local: Indices, value: Tensor) -> Tensor:
+        if not len(here := np.flatnonzero(local[self.into] >= 0)):
+            return value
+        rows, earlier = local[self.into[here]], self.earlier.values[self.out_of[here]].to(value)
+        self.held = [(self.into[here], value[rows] - earlier)]
+        if self.last:
+            self.earlier.forget()
+        return value.index_put((torch.as_tensor(rows, device=value.device),), earlier)
+
+    def leave(self, local: Indices, value: Tensor) -> Tensor:
+        if not self.held:
+            return value
+        into, difference = self.held.pop()
+        here = np.flatnonzero(local[into] >= 0)
+        return value.index_add(0, torch.as_tensor(local[into[here]], device=value.device), difference[here].to(value))
+
+
 class Editor:
     def __init__(self, model: Model, layout: Layout, runs: Sequence[Run], reads: Sequence[Read]) -> None:
         self.model, self.row_count, self.top = model, int(layout.rows.max()) + 1, max(one.layer for one in reads)
@@ -102,6 +146,24 @@ class Editor:
             late += found
         for key, kept in late:
             self._keep(key, kept, len(self.steps[key]))
+        self._add_detours(layout, runs)
+
+    def _add_detours(self, layout: Layout, runs: Sequence[Run]) -> None:
+        into: dict[int, dict[int, list[Indices]]] = defaultdict(lambda: defaultdict(list))
+        out_of: dict[int, dict[int, list[Indices]]] = defaultdict(lambda: defaultdict(list))
+        for number, run in enumerate(runs):
+            for edit in (edit for edit in run.edits if isinstance(edit, Beside)):
+                earlier = Site(edit.reads, RESIDUAL, edit.site.positions)
+                into[edit.reads][edit.site.layer].append(layout.rows_at(number, run, edit.site))
+                out_of[edit.reads][edit.site.layer].append(layout.rows_at(number, run, earlier))
+        kept = {reads: _Kept([rows for own in blocks.values() for rows in own]) for reads, blocks in out_of.items()}
+        for reads, one in kept.items():
+            self.steps[reads, RESIDUAL, 0].append(one)
+        for reads, blocks in into.items():
+            for layer, rows in blocks.items():
+                detour = _Detour(rows, out_of[reads][layer], kept[reads], last=layer == max(blocks))
+                self.steps[layer - 1, RESIDUAL, 0].append(detour.enter)
+                self.steps[layer, OUTPUT, 0].insert(0, detour.leave)
 
     def _keys(self, layer: int, part: str) -> list[Key]:
         count = len(self.model.taps(layer, part)) if part in (ATTENTION, MLP, HEAD) else 1
@@ -148,7 +210,7 @@ def _changes(layout: Layout, runs: Sequence[Run]) -> dict[tuple[int, str, int, t
     changes: dict[tuple[int, str, int, type], _Change] = defaultdict(_Change)
     for number, run in enumerate(runs):
         turns: Counter[tuple[int, str]] = Counter()
-        for edit in run.edits:
+        for edit in (edit for edit in run.edits if not isinstance(edit, Beside)):
             site = edit.site
             change = changes[site.layer, site.part, turns[site.layer, site.part], type(edit)]
             turns[site.layer, site.part] += 1

@@ -55,13 +55,21 @@ def pack_prompts(prompts: Sequence[Sequence[int]], *, share_prefixes: bool = Tru
     return Pack(rows, first, length, np.zeros_like(length), position, origin, tokens[order][owned])
 
 
-def add_runs(pack: Pack, prompt: Indices, birth: Indices, position: Indices) -> Pack:
-    """Add runs that are their `prompt`'s up to a block and a position. `birth` must be sorted."""
-    places = np.arange(pack.rows.shape[1])
-    owned = (places >= position[:, None]) & (places < pack.length[prompt, None])
+def add_runs(pack: Pack, prompt: Indices, birth: Indices, position: Indices, kin: Indices) -> Pack:
+    """Add runs that are their `prompt`'s up to a block and a position. `birth` must be sorted.
+
+    Runs with one number in `kin` share rows where their prompts do.
+    """
+    places, last = np.arange(pack.rows.shape[1]), pack.length[prompt, None] - 1
+    changed = (places >= position[:, None]) & (places <= last)
+    names = np.where(places < last, kin[:, None] * len(pack.position) + pack.rows[prompt], -_numbered(changed) - 1)
+    _, firsts, which = np.unique(names[changed], return_index=True, return_inverse=True)
+    owned, rows = np.zeros_like(changed), pack.rows[prompt]
+    owned.flat[np.flatnonzero(changed)[firsts]] = True
+    rows[changed] = len(pack.position) + _numbered(owned)[changed][firsts][which]
     return Pack(
-        rows=np.concatenate([pack.rows, np.where(owned, len(pack.position) + _numbered(owned), pack.rows[prompt])]),
-        first=np.concatenate([pack.first, position]),
+        rows=np.concatenate([pack.rows, rows]),
+        first=np.concatenate([pack.first, owned.argmax(1)]),
         length=np.concatenate([pack.length, pack.length[prompt]]),
         birth=np.concatenate([pack.birth, birth]),
         position=np.concatenate([pack.position, np.nonzero(owned)[1]]),

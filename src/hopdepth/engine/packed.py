@@ -16,7 +16,7 @@ from hopdepth.engine.editing import Editor, Layout
 from hopdepth.engine.kernels import fast_kernels, replaced_forwards
 from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Indices, Pack, add_runs, pack_prompts
-from hopdepth.engine.sites import BLOCK, OUTPUT, RESIDUAL, Read, Run
+from hopdepth.engine.sites import BLOCK, OUTPUT, RESIDUAL, Beside, Read, Run
 from hopdepth.engine.structure import attention_implementation, first_of
 from hopdepth.prompts.tokens import Tokens
 
@@ -53,19 +53,28 @@ AttentionInterface.register("hopdepth", _attention)
 
 def start_of(run: Run, length: int) -> tuple[int, int]:
     """Edits change nothing below their first block or before their first position, so their run starts there."""
-    sites = [edit.site for edit in run.edits]
-    return min(site.blocks_before for site in sites), min(min(site.places(length)) for site in sites)
+    birth = min(edit.site.blocks_before - isinstance(edit, Beside) for edit in run.edits)
+    return birth, min(0 if edit.site.positions is None else min(edit.site.places(length)) for edit in run.edits)
 
 
 def packed_pass(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], read: Sequence[Read]) -> list[Tensor]:
     used = dict.fromkeys(prompt for run in runs for prompt in (run.prompt, *run.sources))
     of_prompt = {prompt: lane for lane, prompt in enumerate(used)}
-    starts = sorted((*start_of(run, len(prompts[run.prompt])), n) for n, run in enumerate(runs) if run.edits)
+    # A prompt that only one rewired run needs becomes that run.
+    in_place = len(used) == len(runs) and all(run.wiring for run in runs)
+    starts = (
+        []
+        if in_place
+        else sorted((*start_of(run, len(prompts[run.prompt])), n) for n, run in enumerate(runs) if run.edits)
+    )
     birth, position, edited = np.array(starts, np.int64).reshape(-1, 3).T
     of_run = np.array([of_prompt[run.prompt] for run in runs])
     # Shared rows would share their dropout.
-    pack = pack_prompts([prompts[prompt] for prompt in used], share_prefixes=not model.network.training)
-    pack = add_runs(pack, of_run[edited], birth, position)
+    alike = not model.network.training and (not in_place or len({run.wiring for run in runs}) == 1)
+    pack = pack_prompts([prompts[prompt] for prompt in used], share_prefixes=alike)
+    kins: dict[object, int] = {}
+    kin = np.array([kins.setdefault(runs[number].wiring or number, len(kins)) for number in edited], np.int64)
+    pack = add_runs(pack, of_run[edited], birth, position, kin)
     of_run[edited] = len(used) + np.arange(len(edited))
     editor = Editor(model, Layout(pack.rows, pack.length, pack.birth, of_prompt, of_run.tolist()), runs, read)
     with fast_kernels(model.network), attention_implementation(model.config, "hopdepth"):

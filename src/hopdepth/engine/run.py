@@ -51,7 +51,11 @@ def run(
     for one in (one for one in asked if one.sources):  # and so does a prompt with its sources
         rank[[one.prompt, *one.sources]] = rank[[one.prompt, *one.sources]].min()
     first = rank[[one.prompt for one in runs]]
-    order = np.lexsort((first, np.where(fast, 0, lengths)))
+    # Behind a long prefix, runs with one wiring have more in common than those of one prompt.
+    wirings: dict[object, int] = {}
+    by_wiring = shared_length(min(prompts), max(prompts)) >= LONG_PREFIX
+    wiring = [wirings.setdefault(one.wiring, len(wirings)) if by_wiring else 0 for one in runs]
+    order = np.lexsort((first, np.array(wiring), np.where(fast, 0, lengths)))
     progress, found = Progress(len(runs), "runs"), []
     for packs in (True, False):
         chosen = [runs[number] for number in order[fast[order] == packs]]
@@ -75,7 +79,7 @@ def _costs(prompts: Sequence[Tokens], runs: Sequence[Run], top: int, packs: bool
     if not packs:
         return [len(prompts[one.prompt]) for one in runs]
     costs, seen, previous = [], set[int](), None
-    for one in runs:
+    for before, one in zip([None, *runs], runs, strict=False):
         cost, length = 0.0, len(prompts[one.prompt])
         for prompt in sorted({one.prompt, *one.sources} - seen):
             shared = shared_length(previous or (), previous := prompts[prompt])
@@ -83,6 +87,8 @@ def _costs(prompts: Sequence[Tokens], runs: Sequence[Run], top: int, packs: bool
             seen.add(prompt)
         if one.edits:
             birth, position = start_of(one, length)
+            if before and one.wiring and one.wiring == before.wiring:
+                position = shared_length(prompts[before.prompt], prompts[one.prompt])
             cost += (length - position) * (birth < top) + length / KEYS_PER_ROW
         costs.append(cost)
     return costs

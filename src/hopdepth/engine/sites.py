@@ -69,7 +69,20 @@ class Skip:
     site: Site
 
 
-Edit = Copy | Put | Add | Skip
+@dataclass(frozen=True)
+class Beside:
+    """At a block's OUTPUT: it reads the earlier layer `reads`, and what it adds to that is added to its own input."""
+
+    site: Site
+    reads: int
+
+
+Edit = Copy | Put | Add | Skip | Beside
+
+
+def side_by_side(first: int, last: int) -> list[Beside]:
+    """These blocks all read the state that enters the first, and their updates are added."""
+    return [Beside(Site(layer, OUTPUT, EVERY), first - 1) for layer in range(first + 1, last + 1)]
 
 
 @dataclass(frozen=True)
@@ -80,3 +93,10 @@ class Run:
     @property
     def sources(self) -> list[int]:
         return [edit.source for edit in self.edits if isinstance(edit, Copy)]
+
+    @property
+    def wiring(self) -> tuple[Edit, ...] | None:
+        """Its edits, if they only rewire the model. Runs with one wiring are alike as far as their prompts are."""
+        return (
+            tuple(self.edits) if all(isinstance(e, Beside) and e.site.positions is None for e in self.edits) else None
+        )
