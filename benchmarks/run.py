@@ -15,6 +15,7 @@ import numpy as np
 from hopdepth.stories import generate_stories
 
 HERE = Path(__file__).parent
+SOLVES_POINTER = HERE.parent / "results/reference/conclusions/weights/gpt2-lora-pointer-seed1"
 MODELS = ["gpt2", "pythia-160m-deduped"]
 PARTS = ["grid", "curves", "heads", "lens", "prefix", "measures", "finetuning", "stories", "deep"]
 Result = dict[str, Any]
@@ -104,9 +105,10 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
     if "prefix" in parts:
         behind = task | {"per_hop": 10, "examples": 10}
         table.add("Lens, prefix", model, "a call a story", 12, ours("lens", behind), measure("lens_per_story", behind))
-    if "measures" in parts:
-        alone, together = (measure(name, task | {"per_hop": 20})["seconds"] for name in ("lens", "three_measures"))
-        notes.append(f"{model}: lens, cutoff and probe take {together / alone:.2f} times the lens alone (target: 1.5).")
+    if "measures" in parts and model == "gpt2":  # finetuned, since a model that only guesses is spared the steps
+        found = measure("assessing", {"model": str(SOLVES_POINTER)})
+        ratio = found["seconds"] / found["lens_seconds"]
+        notes.append(f"{model}: `assess` takes {ratio:.1f} times the lens alone (target: 15). {found['found']}")
     if "lens" in parts:
         mine, tenth = ours("lens", task | {"per_hop": 100}), measure("lens", task | {"per_hop": 10})
         table.add("Lens", model, "a call a story", 2, mine, measure("lens_per_story", task | {"per_hop": 100}))

@@ -11,7 +11,7 @@ import useful
 from timing import serve, timed
 from transformers import PrinterCallback, TrainerCallback
 
-from hopdepth.depth import story_depths
+from hopdepth.depth import assess
 from hopdepth.engine.model import Model
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.lens import logit_lens
@@ -110,10 +110,13 @@ def lens(task: Task) -> Task:
     return {"seconds": seconds, "values": table.p_family.tolist(), **useful.speeds(model, flops, seconds)}
 
 
-def three_measures(task: Task) -> Task:
-    model, stories, _ = _lens_task(task)
-    story_depths(model, stories[:: task["per_hop"]])
-    return {"seconds": timed(lambda: story_depths(model, stories))[0]}
+def assessing(task: Task) -> Task:
+    """The lens alone, and then all four measures, on the stories of the published experiment."""
+    model, stories = load_model(task["model"]), generate_stories(range(2, 6), 120, seed=1, style="pointer")
+    logit_lens(model, stories[:10])
+    alone = timed(lambda: logit_lens(model, stories))[0]
+    seconds, found = timed(lambda: assess(model, stories, seed=1))
+    return {"seconds": seconds, "lens_seconds": alone, "found": str(found)}
 
 
 @torch.no_grad()
@@ -207,5 +210,5 @@ def deep_grid(task: Task) -> Task:
 
 
 if __name__ == "__main__":
-    workloads = (pick_pair, patching, heads, batched_grid, lens, three_measures, lens_per_story, finetuning, deep_grid)
+    workloads = (pick_pair, patching, heads, batched_grid, lens, assessing, lens_per_story, finetuning, deep_grid)
     serve({workload.__name__: workload for workload in workloads})

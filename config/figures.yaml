@@ -92,4 +92,5 @@ depth_by_hops: {kind: depth_by_hops, reads: [depths], measures: [answer], title:
 depth_by_epoch:
   {kind: depth_by_epoch, reads: [slopes], measures: [answer], during_training: true,
    title: Slope of answer depth during finetuning}
-conclusions: {kind: conclusions, reads: [means], title: "Depth by {difficulty}, by three measures"}
+conclusions: {kind: conclusions, reads: [means], title: "Depth by {difficulty}, by each measure"}
+windows: {kind: windows, reads: [windows], title: Blocks that cannot be run side by side}

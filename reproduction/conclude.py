@@ -68,13 +68,15 @@ def main() -> None:
 
 
 def finished(study: Study) -> dict[Variant, list[Case]]:
+    """The finetunes whose own task has all of its results, each with the tasks that have."""
     found = defaultdict(list)
     for case in conclusion_cases(study):
-        found[study.jobs[case.tables["lens"]].variant].append(case)
+        if all(Path(path).exists() for path in case.files):
+            found[study.jobs[case.tables["lens"]].variant].append(case)
     return {
         variant: cases
         for variant, cases in found.items()
-        if variant.finetuned and all(Path(path).exists() for path in files_of(cases))
+        if variant.task and any(case.task == variant.task.name for case in cases)
     }
 
 
@@ -113,7 +115,7 @@ def draw(means: pd.DataFrame, path: Path) -> None:
     shown = means[means.task.isin(["pointer", "paper"])].sort_values(["task", "layers"], ascending=[False, True])
     shown = shown.assign(regime=shown.regime.str.removesuffix(" on pointer"))
     with theme():
-        save(conclusions.draw(shown, Spec("depths", "Depth by three measures")), [path], dpi=130)
+        save(conclusions.draw(shown, Spec("depths", "Depth by each measure")), [path], dpi=130)
 
 
 def keep(variant: Variant, cases: list[Case], seed: int, weights: Path) -> None:

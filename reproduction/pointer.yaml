@@ -6,7 +6,7 @@ finetune:
   train_on: [pointer]
   seeds: [1, 2, 3]
   max_hops: [5]
-  examples: 2400
+  examples: 5400
   epochs: 1
   batch_size: 6
   learning_rate: 0.0006

@@ -5,6 +5,7 @@ rule conclusions:
         conclusions="results/depth/conclusions.parquet",
         comparisons="results/depth/comparisons.parquet",
         means="results/depth/means.parquet",
+        windows="results/depth/windows.parquet",
         story_depths="results/depth/story_depths.parquet",
         conclusions_csv=report("results/tables/conclusions.csv", category="Tables"),
         comparisons_csv=report("results/tables/comparisons.csv", category="Tables"),

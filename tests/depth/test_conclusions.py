@@ -16,6 +16,7 @@ from hopdepth.models import load_model
 from hopdepth.stories import Story, generate_stories
 from hopdepth.tasks.sets import Stories
 
+CLAIMS = ("computes deeper", "less depth", "computes later")
 DILUTED = diluted_stories(500)
 
 
@@ -52,13 +53,13 @@ def chance(stories):
 
 def test_one_link_for_each_layer_computes_deeper(links):
     assert links.conclusion == "computes deeper" and "shortcut" not in links.reason
-    assert links.slopes.slope.tolist() == pytest.approx([1, 1, 1], abs=0.15)
+    assert links.slopes.slope.tolist() == pytest.approx([1, 1, 1, 1], abs=0.15)
 
 
 def test_an_amplifier_only_reads_out_later():
     found = assess(amplifier(), DILUTED)
     assert found.conclusion == "reads out later" and found.slopes.slope["answer"] == pytest.approx(1, abs=0.1)
-    assert found.slopes.slope[["cutoff", "probe"]].abs().max() < 0.05
+    assert found.slopes.slope[["steps", "cutoff", "probe"]].abs().max() < 0.05
 
 
 def test_an_amplifier_reads_out_later_where_harder_is_only_longer():
@@ -76,6 +77,7 @@ def test_one_layer_for_every_difficulty_is_no_effect():
 def test_random_weights_do_not_solve_the_task(tiny_gpt2):
     found = assess(tiny_gpt2, generate_stories([2, 3], 30, seed=0))
     assert found.conclusion == "task not solved" and found.slopes.slope.isna().all()
+    assert found.depths.query("measure == 'steps'").depth.isna().all() and found.plot_windows().empty
 
 
 def test_chance_is_no_less_than_a_blind_choice():
@@ -90,7 +92,10 @@ def test_within_twins_a_depth_that_goes_with_the_text_makes_no_slope(links):
     level = 1 + twin % 4
     names, answers, difficulty = twin.astype(str), (twin % 3).astype(str), level + np.arange(len(twin)) % 2
     measured = changed(links, twin=names, cluster=names, answer=answers, difficulty=difficulty)
-    measured = replace(measured, found=measured.found.assign(depth=np.tile(level, 3), solved=True))
+    leads = pd.DataFrame({1: 1 - level / 5, 2: 1.0}, stories.index)
+    measured = with_stories(measured, measured.stories.assign(lead=1.0, centred_lead=1.0))
+    found = measured.found.assign(depth=np.tile(level, 4), solved=True)
+    measured = replace(measured, found=found, mean_leads={"steps": leads})
     assert conclude(measured, seed=0).conclusion == "no effect"
     apart = with_stories(measured, measured.stories.drop(columns="twin"))
     assert conclude(apart, seed=0).conclusion == "computes deeper"
@@ -117,12 +122,12 @@ def test_the_opposite_order_is_less_depth_and_the_unit_of_difficulty_changes_not
 
 
 def test_a_probe_that_is_flat_keeps_a_rising_cutoff_from_being_believed(links):
-    found = conclude(with_depths(links, probe=1), seed=0)
+    found = conclude(with_depths(links, steps=2, probe=1), seed=0)
     assert found.conclusion == "inconclusive" and "Two tests disagree" in found.reason
 
 
 def test_falling_accuracy_makes_no_slope(links):
-    flat, stories = with_depths(links, answer=3, cutoff=3, probe=3), links.measured.stories
+    flat, stories = with_depths(links, answer=3, cutoff=3, probe=3, steps=3), links.measured.stories
     right = pd.Series(np.random.default_rng(0).random(len(stories)) > 0.08 * stories.difficulty, stories.index)
     solved = flat.depths.story_id.map(right)
     depths = flat.depths.assign(solved=solved, depth=flat.depths.depth.where(solved, 8))
@@ -134,12 +139,12 @@ def test_falling_accuracy_makes_no_slope(links):
 
 def test_noise_is_inconclusive_with_the_number_of_stories_that_would_decide(links):
     noise = np.random.default_rng(0).choice([1, 7], len(links.depths))
-    found = conclude(with_depths(links, answer=noise, cutoff=noise, probe=noise), seed=0)
+    found = conclude(with_depths(links, answer=noise, cutoff=noise, probe=noise, steps=noise), seed=0)
     assert found.conclusion == "inconclusive" and "000 stories would decide it" in found.reason
 
 
 def test_more_stories_are_not_promised_to_part_a_probes_slope_from_length(links):
-    measured = with_depths(links, cutoff=3)
+    measured = with_depths(links, cutoff=3, steps=3)
     covariates = measured.stories[[]].assign(lines=2 * measured.stories.difficulty)
     found = conclude(replace(measured, covariates=covariates), seed=0)
     assert found.conclusion == "inconclusive" and "(the probe) rises" in found.reason
@@ -147,10 +152,10 @@ def test_more_stories_are_not_promised_to_part_a_probes_slope_from_length(links)
 
 
 @pytest.mark.slow
-def test_shuffled_difficulties_seldom_compute_deeper(links):
+def test_shuffled_difficulties_seldom_give_a_claim(links):
     hops = links.measured.stories.difficulty.tolist()
-    shuffled = (changed(links, difficulty=random.Random(seed).sample(hops, len(hops))) for seed in range(200))
-    assert sum(conclude(one, seed=0).conclusion == "computes deeper" for one in shuffled) <= 10
+    shuffled = (changed(links, difficulty=random.Random(seed).sample(hops, len(hops))) for seed in range(100))
+    assert sum(conclude(one, seed=0).conclusion in CLAIMS for one in shuffled) <= 5
 
 
 @pytest.mark.parametrize(

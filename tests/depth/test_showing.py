@@ -37,7 +37,8 @@ def test_a_probe_that_is_set_aside_is_not_blamed_on_too_few_stories(found):
     depths = found.measured.found
     probe, rising = depths.measure == "probe", depths.depth.where(depths.measure != "cutoff", depths.hops)
     changed = depths.assign(depth=rising, solved=depths.solved & ~(probe & (depths.index % 2 == 0)))
-    reason = conclude(replace(found.measured, found=changed), seed=0).reason
+    leads = {"cutoff": pd.DataFrame({0: 1 - found.measured.stories.hops / 6, 1: 1.0})}
+    reason = conclude(replace(found.measured, found=changed, mean_leads=leads), seed=0).reason
     share = changed[probe].solved.mean()
     assert f"finds the answer in only {share:.0%} of the stories" in reason and "too few" not in reason
 

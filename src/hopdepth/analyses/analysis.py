@@ -9,8 +9,9 @@ import pandas as pd
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
 
-# What a measure is to a conclusion. The cause decides, each check may gainsay it, and a readout only shows.
-CAUSE, CHECK, READOUT = "cause", "check", "readout"
+# What a measure is to a conclusion. One says whether the model computes deeper, and one whether it computes later.
+# Each check may gainsay the second, and a readout only shows.
+SERIES, TIMING, CHECK, READOUT = "series", "timing", "check", "readout"
 
 
 @dataclass(frozen=True)

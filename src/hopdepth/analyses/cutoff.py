@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from hopdepth.analyses.analysis import CAUSE, CHECK, Analysis, Measure
+from hopdepth.analyses.analysis import CHECK, TIMING, Analysis, Measure
 from hopdepth.analyses.crossings import depth_table, stays_from
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
@@ -24,12 +24,12 @@ def flops(size: Size, groups: Sequence[Group], config: Config) -> float:
 
 
 def right_from(table: pd.DataFrame) -> pd.DataFrame:
-    """The layer from which the answer stays right. NaN where there is no probe."""
+    """The layer from which the answer stays right. NaN for a story that could not be measured."""
     depth = stays_from(table, table.right.fillna(False).astype(bool))
     return depth_table(table, depth.where(table.right.notna().groupby(table.story_id).all()))
 
 
-_CUTOFF = Measure("cutoff", "the layer up to which the prompt is needed", "", right_from, verdicts=None, role=CAUSE)
+_CUTOFF = Measure("cutoff", "the layer up to which the prompt is needed", "", right_from, verdicts=None, role=TIMING)
 _PROBE = Measure(
     "probe",
     "the layer at which a classifier finds the answer",

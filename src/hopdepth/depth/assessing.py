@@ -7,7 +7,7 @@ import pandas as pd
 
 from hopdepth.analyses.registry import assessed
 from hopdepth.depth.conclusions import Assessment, conclude
-from hopdepth.depth.measured import depths_of, measured, tables_for, with_counted
+from hopdepth.depth.measured import concluding_tables, depths_of, measured, tables_for, with_counted
 from hopdepth.depth.skill import Skill
 from hopdepth.errors import HopdepthError, listed, whole_number
 from hopdepth.runtime.files import PathLike
@@ -48,7 +48,7 @@ def assess(
     """
     own = Stories.of(stories).require_depths()
     beside = own.covariates(listed("covariates", covariates))
-    tables = _tables(model, own, [*tables_for(list(assessed())), "reading"], seed, readout, keep_in)
+    tables = _tables(model, own, concluding_tables(), seed, readout, keep_in)
     return conclude(measured(model.name, own, tables, beside), seed=seed)
 
 

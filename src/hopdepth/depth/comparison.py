@@ -4,17 +4,23 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from hopdepth.analyses.analysis import CAUSE
+from hopdepth.analyses.analysis import SERIES, TIMING
 from hopdepth.analyses.registry import assessed
 from hopdepth.depth.conclusions import INCONCLUSIVE, Assessment, with_role
 from hopdepth.depth.sentences import interval
 from hopdepth.depth.trends import FALLS, FLAT, RISES, Trend
 from hopdepth.errors import HopdepthError
 
+_OPENINGS = {
+    "differ": "Depth moves with difficulty differently in the two models.",
+    "no difference": "Depth moves with difficulty alike in the two models.",
+    INCONCLUSIVE: "These stories do not show whether the two models differ.",
+}
+
 
 @dataclass(frozen=True)
 class Comparison:
-    conclusion: str  # "differ", "no difference" or "inconclusive", by the cutoff
+    conclusion: str  # "differ", "no difference" or "inconclusive", by the steps and the cutoff
     reason: str
     slopes: pd.DataFrame = field(repr=False)  # for each measure, the first's slope less the second's
 
@@ -36,24 +42,32 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
         .equals(other.stories[["prompt", "difficulty"]].sort_index())
     ):
         raise HopdepthError("The two assessments are of different stories, so their depths cannot be paired.")
-    trends, (cause,), (ours, others) = {}, with_role(CAUSE), (one.skill.layers, other.skill.layers)
+    trends, causal, (ours, others) = (
+        {},
+        [*with_role(SERIES), *with_role(TIMING)],
+        (one.skill.layers, other.skill.layers),
+    )
     for name in assessed():
         table = one.counted(name)
         theirs = other.counted(name).depth.reindex(table.index)
         table = table.assign(depth=table.depth - theirs * ours / others)
         fitted = first.slopes.slope.notna()[name] and second.slopes.slope.notna()[name]
         trend = Trend.of(one, table.dropna(subset="depth") if fitted else table[:0], seed)
-        plain, adjusted = (slope and slope.corrected(comparisons) for slope in (trend.plain, trend.adjusted))
+        plain, adjusted = (
+            slope and slope.corrected(comparisons * len(causal)) for slope in (trend.plain, trend.adjusted)
+        )
         trends[name] = replace(trend, plain=plain, adjusted=adjusted)
     slopes = pd.DataFrame([{"measure": name, **trend.row()} for name, trend in trends.items()], list(trends))
-    if not (slope := trends[cause].slope):
+    if not (fitted_too := {name: slope for name in causal if (slope := trends[name].slope)}):
         return Comparison(
             INCONCLUSIVE, "It takes two models that each have a slope, and stories that both solve.", slopes
         )
-    conclusion = {RISES: "differ", FALLS: "differ", FLAT: "no difference"}.get(slopes.trend[cause], INCONCLUSIVE)
+    readings = set(slopes.trend[causal])
+    conclusion = "differ" if readings & {RISES, FALLS} else "no difference" if readings == {FLAT} else INCONCLUSIVE
+    rates = (f"{interval(s.slope, s.low, s.high)} for the {name}" for name, s in fitted_too.items())
     reason = (
-        f"On {len(trends[cause].table)} stories that both solve, the {cause}'s slope for {one.name} less that for "
-        f"{other.name} is {interval(slope.slope, slope.low, slope.high)} layers a {one.task.wording.step}."
+        f"{_OPENINGS[conclusion]} On stories that both solve, the slope for {one.name} less that for {other.name} is "
+        f"{' and '.join(rates)}, in layers a {one.task.wording.step}."
     )
     if ours != others:
         reason += (

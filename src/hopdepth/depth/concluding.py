@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from hopdepth.analyses.analysis import CAUSE
+from hopdepth.analyses.analysis import SERIES, TIMING
 from hopdepth.depth.comparison import compare
-from hopdepth.depth.conclusions import CONFOUNDED, DEEPER, Assessment, conclude, with_role
+from hopdepth.depth.conclusions import CONFOUNDED, DEEPER, LATER, Assessment, conclude, with_role
 from hopdepth.depth.measured import measured
 from hopdepth.depth.sentences import interval
 from hopdepth.depth.trends import RISES
@@ -66,6 +66,9 @@ def conclusion_tables(cases: Sequence[Case], seed: int, margin: float | None = N
             rows, columns=None if rows else ["task", "first", "second", "conclusion", "reason"]
         ),
         "means": joined({key: one.means() for key, one in found.items()}),
+        "windows": joined(
+            {key: one.windows()[: None if one.slopes.slope.notna().any() else 0] for key, one in found.items()}
+        ),
         "story_depths": joined({key: one.depths for key, one in found.items()}),
     }
 
@@ -78,12 +81,14 @@ def assessment_of(case: Case, seed: int, margin: float | None = None) -> Assessm
 
 
 def _controlled(one: Assessment, control: Assessment | None) -> Assessment:
-    if not control or one.conclusion != DEEPER or pd.isna((cutoff := control.slopes.loc[with_role(CAUSE)[0]]).slope):
+    role = {DEEPER: SERIES, LATER: TIMING}.get(one.conclusion)
+    if not (control and role) or pd.isna((fitted := control.slopes.loc[with_role(role)[0]]).slope):
         return one
-    slope = interval(cutoff.slope, cutoff.low, cutoff.high)
+    slope = interval(fitted.slope, fitted.low, fitted.high)
     found = f"Asked something of the same texts that takes one lookup, its slope is {slope}"
-    if cutoff.trend == RISES:
-        return replace(one, conclusion=CONFOUNDED, reason=f"{one.reason} {found}, so the texts may be the cause.")
+    if fitted.trend == RISES:
+        opening = "Depth moves with difficulty, but the cause may be the texts and not the question."
+        return replace(one, conclusion=CONFOUNDED, reason=f"{opening} {one.reason.partition('. ')[2]} {found}.")
     return replace(one, reason=f"{one.reason} {found}.")
 
 
@@ -99,6 +104,11 @@ def _summary(one: Assessment) -> dict[str, Any]:
         "shortcut_accuracy": found.shortcuts.max(),
         "scrambled_accuracy": found.stories.scrambled.astype(float).mean(),
         **_flat(one.slopes),
+        **{
+            f"{name}_{part}": value
+            for name in found.mean_leads
+            for part, value in one.slopes.loc[name].filter(regex="_(lead|share)$").items()
+        },
         "margin": one.slopes.margin.iloc[0],
         "layers": found.skill.layers,
     }

@@ -1,4 +1,4 @@
-"""Does the model compute deeper on harder stories, or only read its answer out later?"""
+"""Does the model compute deeper on harder stories, compute later, or only read its answer out later?"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hopdepth.analyses.analysis import CAUSE, CHECK, READOUT
+from hopdepth.analyses.analysis import CHECK, READOUT, SERIES, TIMING
 from hopdepth.analyses.registry import assessed
 from hopdepth.depth import reasons
+from hopdepth.depth.lead_tests import LeadTests
 from hopdepth.depth.measured import Measured
-from hopdepth.depth.skill import ABOVE_CHANCE
 from hopdepth.depth.slope import FEWEST_CLUSTERS
 from hopdepth.depth.trends import FALLS, FLAT, RISES, SEPARABLE, UNFITTED, Trend
-from hopdepth.plots.intervals import mean_depths
+from hopdepth.plots.intervals import harmful_shares, mean_depths
+from hopdepth.tasks.sets import ABOVE_CHANCE
 
 NOT_SOLVED, CONFOUNDED, INCONCLUSIVE = "task not solved", "confounded", "inconclusive"
-DEEPER, LATER, NO_EFFECT, LESS = "computes deeper", "reads out later", "no effect", "less depth"
+DEEPER, LESS, LATER = "computes deeper", "less depth", "computes later"
+READ_LATER, NO_EFFECT = "reads out later", "no effect"
 _FEWEST_STORIES = 20
 
 
@@ -52,15 +54,27 @@ class Assessment:
 
         return plot_means(self.means(), self.measured.name)
 
+    def windows(self) -> pd.DataFrame:
+        """For each difficulty and window of blocks, the share of the scouts whose answer it harms."""
+        about = {"layers": self.measured.skill.layers, "level": self.measured.task.wording.level}
+        return harmful_shares(self.measured.windows).assign(**about)
+
+    def plot_windows(self) -> Any:
+        """A matplotlib figure of which blocks cannot be run side by side."""
+        from hopdepth.plots.notebook import plot_windows
+
+        return plot_windows(self.windows(), self.measured.name)
+
 
 def conclude(found: Measured, *, seed: int) -> Assessment:
     stopped = _obstacle(found)
     tables = {name: found.counted(name) for name in assessed()}
     trends = {name: Trend.of(found, table[:0] if stopped else table, seed) for name, table in tables.items()}
-    conclusion, reason = stopped or _from_trends(found, trends)
+    tests = {name: LeadTests.of(found, name, trend, seed) for name, trend in trends.items()}
+    conclusion, reason = stopped or _from_trends(found, trends, tests)
     if not stopped:
         reason = " ".join([reason, *reasons.caveats(found, trends)])
-    slopes = pd.DataFrame({"measure": name, **trend.row()} for name, trend in trends.items())
+    slopes = pd.DataFrame({"measure": name, **trend.row(), **tests[name].row()} for name, trend in trends.items())
     return Assessment(conclusion, reason, slopes.set_index(slopes.measure.rename(None)), found)
 
 
@@ -84,8 +98,8 @@ def _obstacle(found: Measured) -> tuple[str, str] | None:
         return INCONCLUSIVE, " ".join(lacking)
     if _own_share(stories) < SEPARABLE:
         return CONFOUNDED, (
-            f"Stories that differ in {word} also differ in their answer, and some answers come out later than others "
-            "for reasons of their own. It takes stories with the same answer at different difficulties."
+            f"Stories that differ in {word} also differ in their answer. Some answers come out later than others "
+            "for reasons of their own, so it takes stories with the same answer at different difficulties."
         )
     if (solved := skill.solved).difficulty.nunique() < 2:
         return INCONCLUSIVE, f"{reasons.skill(found)} It takes a model that solves at least two of the difficulties."
@@ -106,18 +120,34 @@ def with_role(role: str) -> list[str]:
     return [name for name, measure in assessed().items() if measure.role == role]
 
 
-def _from_trends(found: Measured, trends: dict[str, Trend]) -> tuple[str, str]:
-    (name,), checks, readouts = with_role(CAUSE), with_role(CHECK), with_role(READOUT)
-    cause = trends[name]
-    if cause.before in (RISES, FALLS) and cause.after != cause.before:
-        return CONFOUNDED, reasons.confounded(found, name, cause)
-    if cause.reading in (RISES, FALLS):
-        if against := [one for one in checks if trends[one].reading in {RISES, FALLS, FLAT} - {cause.reading}]:
-            return INCONCLUSIVE, reasons.disagreeing(found, trends, name, against[0])
-        return DEEPER if cause.reading == RISES else LESS, reasons.causal(found, trends, name, checks)
-    if all(trends[one].reading == FLAT for one in (name, *checks)):
+def _from_trends(found: Measured, trends: dict[str, Trend], tests: dict[str, LeadTests]) -> tuple[str, str]:
+    (series,), (timing,), checks, readouts = map(with_role, (SERIES, TIMING, CHECK, READOUT))
+    steps, cutoff = trends[series], trends[timing]
+    if doubt := _doubt(found, series, steps, tests[series]):
+        return doubt
+    if steps.reading in (RISES, FALLS):
+        return DEEPER if steps.reading == RISES else LESS, reasons.deeper(found, steps, tests[series])
+    if steps.reading == FLAT and RISES in (cutoff.before, cutoff.reading):
+        if doubt := _doubt(found, timing, cutoff, tests[timing]):
+            return doubt
+        if against := [one for one in checks if trends[one].reading in (FALLS, FLAT)]:
+            return INCONCLUSIVE, reasons.disagreeing(found, trends, timing, against[0])
+        return LATER, reasons.later(found, trends, tests[timing], [series, timing, *checks])
+    if all(trends[one].reading == FLAT for one in (series, timing, *checks)):
         if rising := [trends[one] for one in readouts if RISES in (trends[one].before, trends[one].after)]:
-            return LATER, reasons.later(found, rising[0], [name, *checks])
+            return READ_LATER, reasons.read_later(found, rising[0], [series, timing, *checks])
         if all(trends[one].reading == FLAT for one in readouts):
-            return NO_EFFECT, reasons.no_effect(found, cause)
-    return INCONCLUSIVE, reasons.undecided(found, trends, too_few=cause.reading == UNFITTED)
+            return NO_EFFECT, reasons.no_effect(found, steps)
+    return INCONCLUSIVE, reasons.undecided(found, trends, too_few=steps.reading == cutoff.reading == UNFITTED)
+
+
+def _doubt(found: Measured, name: str, trend: Trend, tests: LeadTests) -> tuple[str, str] | None:
+    """What else may have made the slope of a causal measure, if it has one."""
+    if trend.before in (RISES, FALLS) and trend.after != trend.before:
+        return CONFOUNDED, reasons.confounded(found, name, trend)
+    if trend.slope and trend.reading in (RISES, FALLS) and not tests.agree(trend.reading):
+        open_still = tests.may_agree(trend.slope.slope)
+        return INCONCLUSIVE if open_still else CONFOUNDED, reasons.lead(
+            found, name, trend, tests, open_still=open_still
+        )
+    return None

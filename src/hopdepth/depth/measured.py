@@ -11,7 +11,7 @@ from hopdepth.depth.skill import Skill
 from hopdepth.tasks.sets import Stories
 from hopdepth.tasks.task import Task
 
-LENGTH = "length"
+LENGTH, LEAD, CENTRED_LEAD = "length", "lead", "centred_lead"
 
 
 def tables_for(names: Sequence[str]) -> list[str]:
@@ -19,11 +19,23 @@ def tables_for(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(["lens", *(measures()[name].table for name in names)]))
 
 
+def concluding_tables() -> list[str]:
+    return [*tables_for(list(assessed())), "reading", "windows"]
+
+
 def depths_of(stories: Stories, tables: Mapping[str, pd.DataFrame], names: Sequence[str]) -> pd.DataFrame:
     parts = [measures()[name].depths(tables[measures()[name].table]).assign(measure=name) for name in names]
     table = pd.concat(parts, ignore_index=True).rename(columns={"crossed": "solved"})
     table = table[table.story_id.isin(stories.table.index)].reset_index(drop=True)
-    return table[["story_id", "hops", "measure", "depth", "solved"]]
+    table[LEAD] = table.story_id.map(_intact_leads(tables).lead).astype(float)
+    return table[["story_id", "hops", "measure", "depth", "solved", LEAD]]
+
+
+def _intact_leads(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """By story_id. Only the causal measures work them out."""
+    names = ["story_id", "layer", LEAD, CENTRED_LEAD]
+    table = next((one[names] for one in tables.values() if LEAD in one), pd.DataFrame(columns=names))
+    return table[table.layer == table.layer.max()].set_index("story_id").drop(columns="layer")
 
 
 def keeping_up(depths: pd.DataFrame, skill: Skill) -> pd.Series:
@@ -50,9 +62,11 @@ def with_counted(depths: pd.DataFrame, skill: Skill) -> pd.DataFrame:
 class Measured:
     name: str
     task: Task
-    skill: Skill  # whose stories also say whether the model is right when they are `scrambled`
+    skill: Skill  # whose stories also have their `lead`, and whether the model is right when they are `scrambled`
     covariates: pd.DataFrame  # by story_id; the length is one of them
     found: pd.DataFrame  # each story's depth by each measure
+    mean_leads: dict[str, pd.DataFrame]  # for each causal measure, story by layer. The last layer is the intact model
+    windows: pd.DataFrame
     shortcuts: pd.Series  # the accuracy of each
     margin_share: float | None = None
     template_unused: bool = False
@@ -79,8 +93,17 @@ def measured(
     margin_share: float | None = None,
 ) -> Measured:
     skill, reading = Skill.of(stories, tables["lens"]), tables["reading"].set_index("story_id")
-    skill = Skill(skill.stories.assign(scrambled=reading.scrambled), skill.chance, skill.layers)
+    depths, unused = depths_of(stories, tables, list(assessed())), bool(reading.template_unused.any())
+    about = skill.stories.assign(scrambled=reading.scrambled).join(_intact_leads(tables))
     if not stories.task.difficulty_is_length:
         covariates = reading.tokens.loc[covariates.index].to_frame(LENGTH).join(covariates)
-    depths, unused = depths_of(stories, tables, list(assessed())), bool(reading.template_unused.any())
-    return Measured(name, stories.task, skill, covariates, depths, stories.shortcuts, margin_share, unused)
+    leads = {
+        name: tables[one.table].pivot(index="story_id", columns="layer", values="mean_lead").dropna(axis=1)
+        for name, one in assessed().items()
+        if "mean_lead" in tables[one.table]
+    }
+    windows = tables["windows"].join(about.difficulty, on="story_id", how="inner")
+    skill = Skill(about, skill.chance, skill.layers)
+    return Measured(
+        name, stories.task, skill, covariates, depths, leads, windows, stories.shortcuts, margin_share, unused
+    )

@@ -1,9 +1,11 @@
 """Why a conclusion holds, in words that need no knowledge of the field."""
 
+import math
 from collections.abc import Iterator
 
 from hopdepth.analyses.analysis import READOUT
 from hopdepth.analyses.registry import assessed
+from hopdepth.depth.lead_tests import LeadTests
 from hopdepth.depth.measured import Measured, keeping_up
 from hopdepth.depth.sentences import interval
 from hopdepth.depth.slope import Slope
@@ -52,29 +54,62 @@ def _unfitted(found: Measured, name: str) -> str:
     return f"has too few stories, {len(found.counted(name))}, that share an answer across difficulties"
 
 
-def causal(found: Measured, trends: dict[str, Trend], cause: str, checks: list[str]) -> str:
+def _among(found: Measured) -> str:
+    return f"among stories with the same {' and '.join(['answer', *found.covariates])}"
+
+
+def _lead_tests(found: Measured, tests: LeadTests) -> str:
+    def rate(slope: Slope | None) -> str:
+        return interval(slope.slope, slope.low, slope.high) if slope and slope.error < math.inf else "unknown"
+
+    equal = f"At equal lead the slope is {rate(tests.at_equal_lead)}"
+    if tests.lead_is_fixed:
+        equal = f"Each {found.task.wording.difficulty} has a lead of its own"
+    return f"{equal}, and by the share of the lead that is lost the slope is {rate(tests.of_share)}."
+
+
+def deeper(found: Measured, steps: Trend, tests: LeadTests) -> str:
+    return (
+        f"Harder stories need {'more' if steps.reading == RISES else 'fewer'} of the model's blocks to run one after "
+        f"another. The steps move by {_rate(found, steps.slope)}, {_among(found)}. {_lead_tests(found, tests)}"
+    )
+
+
+def later(found: Measured, trends: dict[str, Trend], tests: LeadTests, names: list[str]) -> str:
     def second(name: str) -> str:
         if trends[name].reading in (UNFITTED, UNCLEAR):
             state = "is unclear" if trends[name].reading == UNCLEAR else _unfitted(found, name)
             return f"A second test of this, {_label(name)}, {state}."
         return f"A second test agrees: {_what(name)} moves by {_rate(found, trends[name].slope)}."
 
-    more, same = "more" if trends[cause].reading == RISES else "fewer", " and ".join(["answer", *found.covariates])
+    series, timing, *checks = names
     return (
-        f"On harder stories the model needs the prompt for {more} of its layers before its answer is settled: "
-        f"{_rate(found, trends[cause].slope)}, among stories with the same {same}. {' '.join(map(second, checks))}"
+        "Harder stories take no more blocks in series, but the final token draws on the prompt in later blocks. "
+        f"The steps move by {_rate(found, trends[series].slope)}, and {_what(timing)} by "
+        f"{_rate(found, trends[timing].slope)}, {_among(found)}. {_lead_tests(found, tests)} "
+        + " ".join(map(second, checks))
     )
 
 
-def confounded(found: Measured, name: str, cutoff: Trend) -> str:
+def confounded(found: Measured, name: str, trend: Trend) -> str:
     others = " and ".join(found.covariates)
     after = f"difficulty cannot be told from {others} in these stories"
-    if cutoff.after != UNFITTED:
-        after = f"with {others} fitted too it is {_rate(found, cutoff.adjusted)}"
+    if trend.after != UNFITTED:
+        after = f"with {others} fitted too it is {_rate(found, trend.adjusted)}"
+    cause = others if len(others.split()) <= 5 else "another trait of the stories"
     return (
-        f"With difficulty, {_what(name)} moves by {_rate(found, cutoff.plain)}. But {after}, so the cause may be "
-        f"either. {_VARY_APART}"
+        f"Depth moves with difficulty, but the cause may be {cause}. The slope of {_what(name)} is "
+        f"{_rate(found, trend.plain)}, but {after}. {_VARY_APART}"
     )
+
+
+def lead(found: Measured, name: str, trend: Trend, tests: LeadTests, *, open_still: bool) -> str:
+    opening = "Depth moves with difficulty, but the cause may be only that the answer's lead over its rivals does."
+    advice = "It takes stories of which the model is as sure at every difficulty."
+    if open_still:
+        factor = max(_growth(slope, margin) for slope, margin in tests.needed())
+        advice = f"About {_rounded(max(300, len(found.stories) * factor))} stories would decide it."
+    return f"{opening} The slope of {_what(name)} is {_rate(found, trend.slope)}. {_lead_tests(found, tests)} {advice}"
 
 
 def disagreeing(found: Measured, trends: dict[str, Trend], one: str, other: str) -> str:
@@ -84,22 +119,22 @@ def disagreeing(found: Measured, trends: dict[str, Trend], one: str, other: str)
     )
 
 
-def later(found: Measured, lens: Trend, flat: list[str]) -> str:
+def read_later(found: Measured, lens: Trend, flat: list[str]) -> str:
     slope, but = (
         (lens.adjusted, "")
         if lens.after == RISES
         else (lens.plain, f", though that may go with {' and '.join(found.covariates)}")
     )
     return (
-        f"On harder stories the answer shows later in the model, by {_rate(found, slope)}{but}. But it is worked out "
-        f"no later: neither {' nor '.join(map(_what, flat))} moves by {lens.margin:.2g}."
+        "On harder stories the answer shows later in the model, but it is worked out no later. The lens moves by "
+        f"{_rate(found, slope)}{but}. Neither {' nor '.join(map(_what, flat))} moves by {lens.margin:.2g}."
     )
 
 
-def no_effect(found: Measured, cutoff: Trend) -> str:
+def no_effect(found: Measured, steps: Trend) -> str:
     return (
         "The model uses about the same layers on hard stories as on easy ones. By each measure, depth "
-        f"moves by less than {cutoff.margin:.2g} layers a {found.task.wording.step}."
+        f"moves by less than {steps.margin:.2g} layers a {found.task.wording.step}."
     )
 
 
@@ -118,7 +153,9 @@ def undecided(found: Measured, trends: dict[str, Trend], *, too_few: bool) -> st
     deciding = {name: one for name, one in trends.items() if assessed()[name].role != READOUT}
     aside = [name for name, one in deciding.items() if one.table.empty]
     factors = [
-        _growth(one) for name, one in trends.items() if readings[name] in (UNCLEAR, UNFITTED) and name not in aside
+        _growth(one.slope, one.margin)
+        for name, one in trends.items()
+        if readings[name] in (UNCLEAR, UNFITTED) and name not in aside
     ]
     if any(map(_entangled, deciding.values())):
         advice = (
@@ -131,7 +168,7 @@ def undecided(found: Measured, trends: dict[str, Trend], *, too_few: bool) -> st
         advice = f"About {_rounded(max(300, count * max(factors)))} stories would decide it."
     else:
         advice = "More stories would not change that."
-    return f"With difficulty, {'; '.join(parts)}. {advice}"
+    return f"The measures do not settle how the model uses its depth. With difficulty, {'; '.join(parts)}. {advice}"
 
 
 def _entangled(trend: Trend) -> bool:
@@ -139,13 +176,13 @@ def _entangled(trend: Trend) -> bool:
     return trend.adjusted is None and trend.slope is not None and abs(trend.slope.slope) >= trend.margin
 
 
-def _growth(trend: Trend) -> float:
+def _growth(slope: Slope | None, margin: float) -> float:
     """By what factor the stories must grow for an unclear interval to clear zero, or to fit within the margin."""
-    if not trend.slope:
+    if not slope or math.isinf(slope.error):
         return 3
-    size = abs(trend.slope.slope)
-    room = size if size >= trend.margin else max(trend.margin - size, trend.margin / 4)
-    return max(2, (1.4 * trend.slope.reach(0.95) / room) ** 2)
+    size = abs(slope.slope)
+    room = size if size >= margin else max(margin - size, margin / 4)
+    return max(2, (1.4 * slope.reach(0.95) / room) ** 2)
 
 
 def _rounded(count: float) -> str:

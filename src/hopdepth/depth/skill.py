@@ -7,10 +7,9 @@ from functools import cached_property
 import pandas as pd
 
 from hopdepth.plots.intervals import mean_interval
-from hopdepth.tasks.sets import Stories
+from hopdepth.tasks.sets import ABOVE_CHANCE, Stories
 
 LEAST_PROBABILITY = 0.01  # of the candidates, for a model to be answering at all
-ABOVE_CHANCE = 0.05
 
 
 def margin_of(layers: int, difficulties: pd.Series, share: float | None = None) -> float:

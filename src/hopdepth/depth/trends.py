@@ -16,17 +16,19 @@ _FEWEST_DEGREES = 5
 _FEW_LENGTHS = 12
 
 
-def fit(table: pd.DataFrame, seed: int, term: str, beside: Sequence[str] = ()) -> Slope | None:
+def fit(
+    table: pd.DataFrame, seed: int, term: str, beside: Sequence[str] = (), least_share: float = SEPARABLE
+) -> Slope | None:
     """None if the term cannot be told from what is fitted beside it."""
     try:
         slope = depth_slope(table, seed=seed, term=term, beside=beside)
     except Unidentified:
         return None
-    return slope if slope.own_share >= SEPARABLE else None
+    return slope if slope.own_share >= least_share else None
 
 
-def _controlled(found: Measured, table: pd.DataFrame, seed: int, *, adjusted: bool) -> Slope | None:
-    """Among stories with the same answer, or within twins. `adjusted` fits the covariates too."""
+def held_fixed(found: Measured, table: pd.DataFrame, *, adjusted: bool) -> pd.DataFrame:
+    """What is fitted beside difficulty: the answer and any twins, and if `adjusted` the covariates too."""
     beside = table[["answer"]]
     if "twin" in table and (found.stories.groupby("twin").difficulty.nunique() > 1).mean() > 0.5:
         beside = table[["answer", "twin"]]
@@ -38,7 +40,11 @@ def _controlled(found: Measured, table: pd.DataFrame, seed: int, *, adjusted: bo
             beside = (
                 beside.assign(length=length.astype(str)) if few else beside.assign(length=length, log=np.log(length))
             )
-    return fit(table[["difficulty", "depth", "cluster"]].join(beside), seed, "difficulty", list(beside))
+    return beside
+
+
+def fit_beside(table: pd.DataFrame, beside: pd.DataFrame, seed: int, least_share: float = SEPARABLE) -> Slope | None:
+    return fit(table[["difficulty", "depth", "cluster"]].join(beside), seed, "difficulty", list(beside), least_share)
 
 
 def trend_of(slope: Slope | None, margin: float) -> str:
@@ -59,9 +65,9 @@ class Trend:
 
     @classmethod
     def of(cls, found: Measured, table: pd.DataFrame, seed: int) -> "Trend":
-        plain = _controlled(found, table, seed, adjusted=False)
+        plain = fit_beside(table, held_fixed(found, table, adjusted=False), seed)
         varies = (found.covariates.loc[table.index].nunique() > 1).any()
-        adjusted = _controlled(found, table, seed, adjusted=True) if plain and varies else plain
+        adjusted = fit_beside(table, held_fixed(found, table, adjusted=True), seed) if plain and varies else plain
         return cls(table, found.skill.margin(found.margin_share), plain, adjusted)
 
     @property

@@ -12,7 +12,7 @@ from hopdepth.errors import HopdepthError
 from hopdepth.plots import heat
 from hopdepth.plots.data import Spec
 from hopdepth.plots.intervals import mean_depths, mean_interval
-from hopdepth.plots.kinds import conclusions
+from hopdepth.plots.kinds import conclusions, windows
 from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette, legend
 from hopdepth.plots.page import page
 from hopdepth.plots.style import distinct_colours, theme
@@ -90,8 +90,14 @@ def plot_heads(table: pd.DataFrame) -> Figure:
 def plot_means(means: pd.DataFrame, model: str) -> Figure:
     with theme():
         return conclusions.draw(
-            means.assign(model=model, regime="", seed=None, task=""), Spec("", "Depth by three measures")
+            means.assign(model=model, regime="", seed=None, task=""), Spec("", "Depth by each measure")
         )
+
+
+def plot_windows(shares: pd.DataFrame, model: str) -> Figure:
+    with theme():
+        named = shares.assign(model="", regime="", seed=None, task="")
+        return windows.draw(named, Spec("", f"Blocks of {model} that cannot be run side by side"))
 
 
 def _from_to(table: pd.DataFrame) -> str:

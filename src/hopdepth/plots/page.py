@@ -68,6 +68,7 @@ def facets(
     size: tuple[float, float] = (2.1, 1.6),
     margin: float = 1.2,
     most_columns: int = 6,
+    headed: bool = True,
     note: Callable[[pd.DataFrame], str] = lambda _: "",
 ) -> tuple[Page, list[Panel]]:
     """A panel for each column and row label. Too many columns wrap into blocks, a group staying together."""
@@ -89,7 +90,7 @@ def facets(
                 continue
             axes = figure.add_subplot(grid[y, x])
             axes.set_title(notes[name, row_name], fontsize=6.5, color="0.25", pad=3)
-            if y == 0 or lines[y - 1][0] is not block:
+            if headed and (y == 0 or lines[y - 1][0] is not block):
                 place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
                 offset = (0, 5 + 8.5 * note_lines)
                 axes.annotate(headers[name], (0.5, 1), offset, fontweight="bold", va="bottom", **place)

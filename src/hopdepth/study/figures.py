@@ -77,8 +77,8 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
     table, notes, wording = entry.reads[0], tuple(_notes(study, entry, models)), sets.main.wording
     if entry.variants:
         parts = [part for model in models for part in _parts(study, model, entry)]
-    elif table == "means":
-        parts, notes = [Part({table: ["results/depth/means.parquet"]})], ()
+    elif table in ("means", "windows"):
+        parts, notes = [Part({table: [f"results/depth/{table}.parquet"]})], ()
     elif table in _DEPTH_TABLES:
         parts = [Part({table: [f"results/depth/{table}.parquet"]})] if _is_measured(entry, sources) else []
     else:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hopdepth.analyses.registry import analyses, assessed
+from hopdepth.analyses.registry import analyses
 from hopdepth.depth.concluding import Case, Who
-from hopdepth.depth.measured import tables_for
+from hopdepth.depth.measured import concluding_tables
 from hopdepth.depth.samples import Labels, Source, with_verdicts
 from hopdepth.paper.evidence import Observed, Results
 from hopdepth.study.naming import StorySet, Variant
@@ -31,7 +31,7 @@ def conclusion_cases(study: Study) -> list[Case]:
         who = Who(study.subject(variant.model).label, variant.regime_label, variant.seed if variant.finetuned else None)
         for task in study.sets.tested_on(variant):
             stories = _test_set(task, variant)
-            tables = {name: study.result(name, variant, stories) for name in (*tables_for(list(assessed())), "reading")}
+            tables = {name: study.result(name, variant, stories) for name in concluding_tables()}
             cases.append(Case(who, task.name, study.sets.described(stories).path, tables))
     return cases
 

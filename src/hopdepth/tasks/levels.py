@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-_MOST_FRACTIONS, _BINS = 8, 5
+_MOST_FRACTIONS, _BINS, _MOST_LEVELS = 8, 5, 16
 
 
 def levels_of(difficulties: Sequence[float]) -> list[float]:
@@ -19,3 +20,10 @@ def levels_of(difficulties: Sequence[float]) -> list[float]:
 def nearest(difficulties: Sequence[float] | pd.Series, levels: Sequence[float]) -> list[float]:
     """`levels` are in order."""
     return [levels[index] for index in np.searchsorted(np.add(levels[1:], levels[:-1]) / 2, np.asarray(difficulties))]
+
+
+def level_numbers(difficulties: pd.Series) -> NDArray[np.int64]:
+    """Each story's level, from 0. Many difficulties are joined into a few levels of about one size."""
+    if difficulties.nunique() > _MOST_LEVELS:
+        difficulties = difficulties.rank() * _MOST_FRACTIONS // (len(difficulties) + 1)
+    return np.unique(difficulties, return_inverse=True)[1]

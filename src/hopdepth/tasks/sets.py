@@ -20,6 +20,8 @@ from hopdepth.tasks.registry import task_of, tasks
 from hopdepth.tasks.shortcuts import chance, mention_guesses, mentions
 from hopdepth.tasks.task import Task
 
+ABOVE_CHANCE = 0.05  # by how much a model must beat guessing to solve a task
+
 
 @dataclass(frozen=True)
 class Stories:

@@ -3,6 +3,7 @@
 Above the cut, what attention hands to the final token is its mean over the stories, and the MLPs run as they are.
 """
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -16,8 +17,8 @@ from hopdepth.prompts.tokens import Tokens
 
 
 def cutoff_table(trial: Trial) -> pd.DataFrame:
-    """For each story and cut, whether the answer is the top candidate."""
-    model, passes = trial.model, trial.all_unedited()
+    """For each story and cut, whether the answer is the top candidate, and by how much."""
+    model, passes, choices, contests = trial.model, trial.all_unedited(), trial.choices, trial.choices.contests
     handed = {layer: [one[f"attention {layer}"] for one in passes] for layer in model.layers_with(ATTENTION)}
     means = {layer: torch.stack(own)[:, 1].sum(0) / len(trial.stories) for layer, own in handed.items()}
     # If the first story's final token, handed what it really was, needs nothing else, only final tokens are run.
@@ -31,9 +32,14 @@ def cutoff_table(trial: Trial) -> pd.DataFrame:
         states = trial.unedited(chunk)["states"]
         last = torch.cat([_cut(model, trial.encoded(chunk).rows, states, means, alone), states[:, -1:]], dim=1)
         right = trial.judged(chunk, last, lambda scores, one, _: scores.top_candidate_for(one))
-        return [trial.by_layer(chunk).assign(right=right.ravel().numpy())]
+        own = np.flatnonzero((chunk.start <= contests.story) & (contests.story < chunk.stop))
+        at_contests = last[choices.rows[own] - trial.scoring.first_rows[chunk.start]].flatten(0, 1)
+        logits = pd.DataFrame(choices.logits(own.repeat(model.layers + 1), at_contests))
+        return [trial.by_layer(chunk).assign(right=right.ravel().numpy()), logits.rename(columns=str)]
 
-    return trial.by_chunks("cutoff", table)[0]
+    found, logits = trial.by_chunks("cutoff", table)
+    by_cut = logits.to_numpy().reshape(len(choices.rows), model.layers + 1, -1).transpose(1, 0, 2)
+    return found.assign(**{name: leads.ravel() for name, leads in contests.columns(by_cut).items()})
 
 
 def _cut(model: Model, rows: list[Tokens], states: Tensor, handed: dict[int, Tensor], alone: bool) -> Tensor:

@@ -13,6 +13,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from hopdepth.analyses.chunks import resumable, was_kept
+from hopdepth.analyses.leads import Floats
+from hopdepth.analyses.passes.choices import Choices
 from hopdepth.analyses.registry import writer_of
 from hopdepth.engine.chunks import in_chunks
 from hopdepth.engine.model import Model, analysing
@@ -23,7 +25,7 @@ from hopdepth.prompts.answers import Scoring, encode_stories
 from hopdepth.runtime.files import PathLike, digest, file_digest
 from hopdepth.runtime.locations import PACKAGE
 from hopdepth.runtime.progress import Progress
-from hopdepth.tasks.sets import Stories
+from hopdepth.tasks.sets import ABOVE_CHANCE, Stories
 
 Readout = Callable[[Model, Tensor, int], Tensor]  # from the model, states [row, width] and their layer to logits
 STORIES_IN_A_CHUNK = 100
@@ -94,6 +96,24 @@ class Trial:
             found.append(self.unedited(chunk))
             progress.advance(len(chunk))
         return found
+
+    @cached_property
+    def _last_states(self) -> Tensor:
+        return torch.cat([one["states"][:, -1] for one in self.all_unedited()])
+
+    @property
+    def is_guessing(self) -> bool:
+        last = self._last_states[:, None]
+        right = self.judged(range(len(self.stories)), last, lambda scores, one, _: scores.top_candidate_for(one))
+        return float(right.double().mean()) <= self.stories.chance + ABOVE_CHANCE
+
+    @cached_property
+    def choices(self) -> Choices:
+        return Choices.of(self.model, self.scoring, self._last_states)
+
+    @cached_property
+    def intact_logits(self) -> Floats:
+        return self.choices.logits(np.arange(len(self.choices.rows)), self._last_states[self.choices.rows])
 
     def _pass(self, chunk: range) -> dict[str, Tensor]:
         model, scoring, layers = self.model, self.encoded(chunk), range(self.model.layers + 1)

@@ -21,7 +21,8 @@ def table(spec: Spec) -> pd.DataFrame:
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = (
-        "Mean depth and 95% band, over the stories that each slope rests on. The lens shows when the answer can be "
+        "Mean depth and 95% band, over the stories that each slope rests on. The steps are the blocks that must run "
+        "one after another, and decide whether a model computes deeper. The lens shows when the answer can be "
         "read out, the cutoff how long the prompt is needed, and the probe when the answer is there in any linear "
         "form. A probe that is set aside is left out. The slopes above a panel compare only stories with the same "
         "answer, so they can differ from the lines."

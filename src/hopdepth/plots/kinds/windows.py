@@ -1,0 +1,62 @@
+"""Which blocks cannot be run side by side: first block against last, a panel for each difficulty."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hopdepth.plots import heat
+from hopdepth.plots.data import Spec, span
+from hopdepth.plots.page import facets, page
+
+_MOST_LEVELS = 5
+
+
+def table(spec: Spec) -> pd.DataFrame:
+    return spec.parts[0].read("windows")
+
+
+def draw(data: pd.DataFrame, spec: Spec) -> Figure:
+    caption = (
+        "Each cell is a window of blocks, from its first to its last, that all read the same state. Red cells lose "
+        "the answer, so some of those blocks must run one after another. The nearer red comes to the diagonal, the "
+        "more steps a story takes."
+    )
+    if data.empty:
+        figure = page(spec, caption, 4, 0.5)
+        figure.empty = "no story is solved"
+        return figure
+    seeds = data.seed.map(lambda seed: f", seed {seed:.0f}" if pd.notna(seed) and seed else "").astype(str)
+    data = data.assign(who=(data.model + "\n" + data.regime + seeds + "\n" + data.task).str.strip())
+    place = data.groupby("who").difficulty.transform(_places)
+    data, place = data[place.notna()], place.dropna().astype(str)
+    figure, panels = facets(
+        spec,
+        f"{caption} n = {span(data.scouts)} stories a panel.",
+        data,
+        column=place,
+        row=data.who,
+        group=place.str[:0],
+        size=(1.5, 1.6),
+        margin=1.8,
+        headed=False,
+        note=lambda cell: cell.level.iloc[0].format(spec.name_of(cell.difficulty.iloc[0])),
+    )
+    for panel in panels:
+        layers, cells = int(panel.data.layers.iloc[0]), panel.data
+        grid, edges = np.full((layers, layers), np.nan), np.arange(layers + 1) + 0.5
+        np.fill_diagonal(grid, 0)
+        grid[cells["last"] - 1, cells["first"] - 1] = cells.harmed
+        panel.axes.pcolormesh(edges, edges, grid, cmap="OrRd", vmin=0, vmax=1, edgecolor="white", linewidth=3 / layers)
+        panel.axes.set(xlabel="First block", ylabel=f"{panel.row}\n\nLast block" * panel.leftmost)
+        for axis in (panel.axes.xaxis, panel.axes.yaxis):
+            axis.set_major_locator(MaxNLocator(6, integer=True))
+    heat.colour_bar(figure, "Share harmed", "OrRd", 1)
+    return figure
+
+
+def _places(difficulty: pd.Series) -> pd.Series:
+    """Each row's panel. Of many difficulties, some are shown, evenly spread."""
+    levels = np.unique(difficulty)
+    shown = np.unique(levels[np.linspace(0, len(levels) - 1, _MOST_LEVELS).round().astype(int)])
+    return difficulty.map({level: place for place, level in enumerate(shown)})
