@@ -21,11 +21,16 @@ include: "rules/summaries.smk"
 rule figures:
     default_target: True
     input:
-        expand(rules.figure.output, figure=FIGURES),
+        expand(rules.figure.output, figure=OUTPUTS.figures),
         rules.table1.output,
         rules.table2.output,
         rules.audit_table.output,
         rules.report.output,
+
+
+rule route:
+    input:
+        route_files,
 
 
 onsuccess:

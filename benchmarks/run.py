@@ -17,7 +17,7 @@ from hopdepth.stories import generate_stories
 HERE = Path(__file__).parent
 SOLVES_POINTER = HERE.parent / "results/reference/conclusions/weights/gpt2-lora-pointer-seed1"
 MODELS = ["gpt2", "pythia-160m-deduped"]
-PARTS = ["grid", "curves", "heads", "lens", "prefix", "measures", "finetuning", "stories", "deep"]
+PARTS = ["grid", "curves", "heads", "edges", "lens", "prefix", "measures", "finetuning", "stories", "deep"]
 Result = dict[str, Any]
 _fastest: dict[str, Result] = {}
 
@@ -102,6 +102,8 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
         theirs = measure("grid", pair | {"heads": True}, python=lens_python, script="transformer_lens_grid.py")
         table.add("All heads", model, "TransformerLens", 8, mine, theirs)
         table.add("All heads", model, "a hooked pass a head", 6, mine, measure("heads", pair | {"engine": "hooks"}))
+    if "edges" in parts and model == "gpt2":
+        compare_edges(table, notes)
     if "prefix" in parts:
         behind = task | {"per_hop": 10, "examples": 10}
         table.add("Lens, prefix", model, "a call a story", 12, ours("lens", behind), measure("lens_per_story", behind))
@@ -122,6 +124,21 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
         for result, settings in ((mine, own), (theirs, stock)):
             result["values"] = measure("finetuning", settings | {"agreement": True})["values"]
         table.add(f"Step, {regime}", model, "stock SFTTrainer", target, mine, theirs)
+
+
+def compare_edges(table: Comparisons, notes: list[str]) -> None:
+    told = "When Mary and John went to the store, {} gave a drink to"
+    pair = {"model": "gpt2", "source": told.format("Mary"), "target": told.format("John"), "answers": ["John", "Mary"]}
+    exact, estimate = (measure("edges", pair | {"method": method}) for method in ("exact", "gradient"))
+    hooks = measure("hooked_edges", pair | {"sample": exact["sample"]})
+    if not (difference := np.abs(np.subtract(hooks["values"], [row[2] for row in exact["sample"]])).max()) <= 5e-3:
+        table.disagreements.append(f"Edges: {difference:.1e}")
+    passes = estimate["seconds"] / hooks["seconds"]
+    notes.append(
+        f"gpt2: {exact['count']:,} edges take {exact['seconds']:.3g} s and {exact['peak_gb']:.1f} GB, which is "
+        f"{exact['count'] * hooks['seconds'] / exact['seconds']:.1f} times faster than a hooked pass for each (target: "
+        f"20), and differ by {difference:.0e}. Their estimate takes {passes:.1f} passes (target: 6)."
+    )
 
 
 def main() -> None:

@@ -2,6 +2,8 @@
 
 import tempfile
 import time
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from hopdepth.lens import logit_lens
 from hopdepth.loading.catalogue import hub_reference
 from hopdepth.loading.tiny import save_tiny_model
 from hopdepth.models import load_model
-from hopdepth.patching import patch, patch_heads
+from hopdepth.patching import patch, patch_edges, patch_heads
 from hopdepth.patching.flips import find_flips
 from hopdepth.prompts.joining import encode_prompts, spell
 from hopdepth.prompts.tokens import shared_length
@@ -28,7 +30,7 @@ from hopdepth.tasks.family.pairs import generate_pairs
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 
 Task = dict[str, Any]
-WARM_UP_STEPS, TIMED_STEPS = 2, 10
+WARM_UP_STEPS, TIMED_STEPS, SAMPLED_EDGES = 2, 10, 200
 
 
 def pick_pair(task: Task) -> Task:
@@ -90,6 +92,62 @@ def heads(task: Task) -> Task:
     seconds, table = timed(lambda: patch_heads(model, task["source"], task["target"]))
     flops = useful.heads(model, len(task["source_ids"]), task["replaced"])
     return {"seconds": seconds, "values": table.logit_diff.tolist(), **useful.speeds(model, flops, seconds)}
+
+
+def edges(task: Task) -> Task:
+    model = load_model(task["model"])
+    pair = (model, task["source"], task["target"], task["answers"])
+    patch_edges(*pair, into=["2.mlp"], method=task["method"])
+    seconds, table = timed(lambda: patch_edges(*pair, method=task["method"]))
+    sample = table[:: len(table) // SAMPLED_EDGES]
+    return {
+        "seconds": seconds,
+        "count": len(table),
+        "sample": sample[["sender", "receiver", "logit_diff"]].to_numpy().tolist(),
+    }
+
+
+@torch.no_grad()
+def hooked_edges(task: Task) -> Task:
+    """One pass of GPT-2 for each of a sample of edges. The time is a pass's."""
+    model = load_model(task["model"])
+    inner, written = model.network.transformer, [dict[str, torch.Tensor]() for _ in range(2)]
+    source, target = (
+        model.tokenizer(task[side], return_tensors="pt").input_ids.to(model.device) for side in ("source", "target")
+    )
+    right, wrong = (model.tokenizer.encode(f" {word}")[0] for word in task["answers"])
+
+    def note(own: dict[str, torch.Tensor], layer: int, module: Any, args: Any, output: torch.Tensor) -> None:
+        if module is inner.h[layer - 1].mlp:
+            own[f"{layer}.mlp"] = output
+        else:
+            heads = zip(args[0].chunk(12, -1), module.weight.chunk(12), strict=True)
+            own |= {f"{layer}.{head}": mixed @ rows for head, (mixed, rows) in enumerate(heads)}
+
+    for own, ids in zip(written, (source, target), strict=True):
+        with ExitStack() as hooks:
+            for layer, block in enumerate(inner.h, start=1):
+                for module in (block.mlp, block.attn.c_proj):
+                    hooks.enter_context(module.register_forward_hook(partial(note, own, layer)))
+            states = model.network(ids, output_hidden_states=True).hidden_states
+        own["embedding"] = states[0]
+
+    def one(sender: str, receiver: str) -> float:
+        change, (layer, *rest) = written[0][sender] - written[1][sender], receiver.split(".")
+        if len(rest) == 2:
+            block, start = inner.h[int(layer) - 1], 768 * "qkv".index(rest[1]) + 64 * int(rest[0])
+            own, linear = slice(start, start + 64), block.attn.c_attn
+            new = block.ln_1(states[int(layer) - 1] + change) @ linear.weight[:, own] + linear.bias[own]
+            hook = linear.register_forward_hook(lambda _, __, output: output.__setitem__((..., own), new))
+        else:
+            norm = inner.h[int(layer) - 1].ln_2 if rest else inner.ln_f
+            hook = norm.register_forward_pre_hook(lambda _, args: args[0] + change)
+        with hook:
+            logits = model.network(target, logits_to_keep=1, use_cache=False).logits[0, -1]
+        return float(logits[right] - logits[wrong])
+
+    seconds, values = timed(lambda: [one(sender, receiver) for sender, receiver, _ in task["sample"]])
+    return {"seconds": seconds / len(values), "values": values}
 
 
 def _lens_task(task: Task) -> tuple[Model, list[Story], str]:
@@ -211,4 +269,4 @@ def deep_grid(task: Task) -> Task:
 
 if __name__ == "__main__":
     workloads = (pick_pair, patching, heads, batched_grid, lens, assessing, lens_per_story, finetuning, deep_grid)
-    serve({workload.__name__: workload for workload in workloads})
+    serve({workload.__name__: workload for workload in (*workloads, edges, hooked_edges)})

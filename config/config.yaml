@@ -47,6 +47,7 @@ patching:
   kinds: [siblings, mixed]
   hops: [3, 5]
   pairs: 6 # the paper has 30
+  routes: 10
   candidates: 60
   engine: fast
 

@@ -1,62 +1,51 @@
-"""Where a model that solves `pointer` does each lookup: one line is rewired, and each head is patched in turn."""
+"""Where a model that solves `pointer` does each lookup: the routes of its longest chains, link by link."""
 
 import argparse
+import json
 import re
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
-import seaborn as sns
 from publish import CONCLUSIONS, ROOT
 
+from hopdepth.depth import route
 from hopdepth.models import load_model
-from hopdepth.patching import patch_heads
-from hopdepth.plots import heat
-from hopdepth.plots.data import Spec
-from hopdepth.plots.page import page
+from hopdepth.plots.kinds.route import summarised
 from hopdepth.plots.render import save
 from hopdepth.plots.style import theme
-from hopdepth.stories import Story, generate_stories
+from hopdepth.stories import read_stories
 from hopdepth.tables import write_csv
+from hopdepth.tasks.task import Wording
 
-HOPS, STORIES, SEED = 5, 100, 1
-_CLEAR = 1.0  # in logits: a smaller lead would make recovery a ratio of noise
-
-
-def lines_of(story: Story) -> dict[str, str]:
-    return dict(re.findall(r"(\w+) = (\w+)\.", story.prompt))
+PAIRS = 10  # for each hop count, and for each link
 
 
-def chain_of(lines: dict[str, str], name: str) -> list[str]:
-    """From its colour to the name."""
-    return [*chain_of(lines, lines[name]), name] if name in lines else [name]
+def places(tokens: list[str]) -> list[str]:
+    """For each token: the link of the asked chain whose line it is in, counted from the colour, or what else it is."""
+    text = "".join(tokens)
+    lines = {found[1]: found for found in re.finditer(r" (\w+) = (\w+)\.", text)}
+    chain = [text.split()[-2]]
+    while lines[chain[0]][2] in lines:
+        chain.insert(0, lines[chain[0]][2])
+    links = {
+        end: f"link {link}"
+        for link, name in enumerate(chain, 1)
+        for end in range(lines[name].start() + 1, lines[name].end() + 1)
+    }
+    return [links.get(end, "question" if end == len(text) else "elsewhere") for end in accumulate(map(len, tokens))]
 
 
-def rewired(story: Story, link: int) -> tuple[str, str] | None:
-    """The prompt and answer if the line that is `link` hops from the colour points into another chain instead.
-
-    The hops stay the same. The first line gets a colour that the text lacks.
-    """
-    lines = lines_of(story)
-    chain = chain_of(lines, story.prompt.split()[-2])
-    name, earlier = chain[link], list(lines)[: list(lines).index(chain[link])]
-    others = earlier if link > 1 else [colour for colour in story.candidates if colour not in lines.values()]
-    for other in others:
-        if len(onward := chain_of(lines, other)) == link and onward[0] != chain[0]:
-            return story.prompt.replace(f"{name} = {lines[name]}.", f"{name} = {other}."), onward[0]
-    return None
-
-
-def recoveries(folder: Path) -> pd.DataFrame:
-    """Over the pairs in which the model clearly prefers each prompt's own answer."""
-    model, tables = load_model(folder), []
-    for story in generate_stories([HOPS], 2 * STORIES, seed=SEED, style="pointer")[::2]:  # one of each two twins
-        for link in range(1, HOPS + 1):
-            if other := rewired(story, link):
-                table = patch_heads(model, other[0], story.prompt, answers=[other[1], story.answer])
-                if min(table.source_logit_diff[0], -table.target_logit_diff[0]) > _CLEAR:
-                    tables.append(table.assign(link=link))
-    cells = pd.concat(tables).groupby(["link", "layer", "head"]).recovery
-    return cells.agg(recovery="mean", standard_error="sem", pairs="size").reset_index()
+def hand_overs(pairs: pd.DataFrame, edges: pd.DataFrame) -> pd.DataFrame:
+    """For each rewired link, the share of its routes in which a layer's heads take the change from line to line."""
+    edges = edges[edges.receiver.str.fullmatch(r".*\.[qkv]") & (edges.recovery > 0.1)].merge(pairs, on="pair_id")
+    named = [places(json.loads(tokens)) for tokens in edges.tokens]
+    for column, position in (("origin", "sender_position"), ("destination", "position")):
+        edges[column] = [own[place] for own, place in zip(named, edges[position], strict=True)]
+    keys = ["link", "layer", "input", "origin", "destination"]
+    counts = edges.assign(input=edges.receiver.str[-1]).groupby(keys).pair_id.nunique().rename("routes").reset_index()
+    return counts.assign(share=counts.routes / counts.link.map(pairs.groupby("link").size()))
 
 
 def main() -> None:
@@ -64,17 +53,18 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="of the weights")
     parser.add_argument("--to", default=ROOT / "results/reference" / CONCLUSIONS, type=Path)
     args = parser.parse_args()
-    write_csv(args.to / "lookups.csv", table := recoveries(args.folder))
-    colours, top, bottom = heat.recovery_scale(table).values()
+    model, stories = load_model(args.folder), read_stories(args.folder / "stories.jsonl")
+    hops = int(max(story.hops for story in stories))
+    by_hops = route(model, stories, pairs=PAIRS)
+    write_csv(args.to / "routes.csv", by_hops.summary)
+    found = route(model, [story for story in stories if story.hops == hops], pairs=PAIRS * hops)
+    write_csv(args.to / "lookups.csv", hand_overs(found.pairs, found.edges))
+    pairs = found.pairs.assign(hops=found.pairs.link)
+    summary = summarised(pairs, pd.DataFrame(columns=["hops", "depth"]))
+    title = f"The route of each link of a {hops}-hop chain, counted from the colour"
+    spec = replace(found.spec, title=title, wording=Wording(level="Link {}"))
     with theme():
-        figure = page(Spec("lookups", f"The heads that carry each link of a {HOPS}-hop chain"), "", 8, 2.2)
-        for axes, (link, cells) in zip(figure.subplots(1, HOPS, sharey=True), table.groupby("link"), strict=True):
-            grid = cells.pivot(index="layer", columns="head", values="recovery")
-            sns.heatmap(grid[::-1], ax=axes, cmap=colours, vmin=bottom, vmax=top, cbar=False)
-            title = f"Link {link}" + {1: ", to the colour", HOPS: ", the asked line"}.get(link, "")
-            axes.set(title=title, xlabel="Head", ylabel="Layer" * (link == 1))
-        heat.colour_bar(figure, "Mean recovery", colours, top, bottom=bottom)
-        save(figure, [args.to / "lookups.png"], dpi=130)
+        save(replace(found, pairs=pairs, summary=summary, spec=spec).plot(), [args.to / "lookups.png"], dpi=110)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ try:
     given = tidied(dict(workflow.config_settings.config))
     STUDY = Study(merged(read_overrides(files), given), files)
     OUTPUTS = Outputs(STUDY)
-    FIGURES = OUTPUTS.figures
+    FIGURES = OUTPUTS.figures | OUTPUTS.on_request
     if workflow.is_main_process:
         targets.require_known(STUDY, FIGURES, sys.argv[1:])
         for sentence in sizing.without_gpu(STUDY, OUTPUTS.jobs):
@@ -122,6 +122,15 @@ def variant_files(wildcards):
 
 def training_stories(wildcards):
     return Variant.parse(wildcards.variant).training_set.path
+
+
+def route_files(wildcards):
+    if "route" not in FIGURES:
+        raise WorkflowError(
+            "The target `route` needs pairs: a `counterfactual` column in task.file, "
+            "or a model in patching.models and a kind in patching.kinds."
+        )
+    return expand(rules.figure.output, figure="route")
 
 
 def on_cluster():

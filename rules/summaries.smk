@@ -92,7 +92,7 @@ rule audit_table:
 
 rule report:
     input:
-        previews=expand(rules.figure.output.preview, figure=FIGURES),
+        previews=expand(rules.figure.output.preview, figure=OUTPUTS.figures),
         tables=[
             *rules.observations.output,
             rules.conclusions.output.conclusions_csv,

@@ -6,14 +6,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from afterwards import distance, other_fits
 from growth import compare_fits
-from lookups import rewired
+from lookups import places
 from pandas.testing import assert_frame_equal
 from running import ROOT, run
 
 from hopdepth.depth.sentences import interval
-from hopdepth.stories import Story
 
 PUBLISHED = ROOT / "results/reference"
 FULL = "gpt2@stand-in+full+family-clutrr-anonymous-train2to3+seed0+epoch1"
@@ -37,34 +35,23 @@ def test_a_planted_growth_is_found_whatever_each_twins_own_depth(growth, better,
     assert found[f"{term or 'hops'}_slope"] == pytest.approx(1 if term else 0, abs=0.1)
 
 
-def test_a_rewired_line_leads_to_another_colour_in_as_many_hops():
-    text = "a = red. x = blue. b = a. y = x. c = b. So c ="
-    story = Story("s", text, "red", 3, ("red", "blue", "pink"))
-    assert rewired(story, 1) == (text.replace("red", "pink"), "pink")
-    assert rewired(story, 2) == (text.replace("b = a", "b = x"), "blue")
-    assert rewired(story, 3) == (text.replace("c = b", "c = y"), "blue")
-    assert rewired(Story("s", "a = red. b = a. x = blue. So b =", "red", 2, story.candidates), 2) is None
-
-
-def test_the_distance_counts_the_lines_that_the_asked_one_points_back():
-    assert distance(Story("s", "a = red. x = blue. y = x. b = a. So b =", "red", 2)) == 3
+def test_each_token_is_given_its_link_of_the_asked_chain():
+    tokens = [" a =", " red.", " x =", " blue.", " b =", " a.", " So", " b ="]
+    assert places(tokens) == [*["link 1"] * 2, *["elsewhere"] * 2, *["link 2"] * 2, "elsewhere", "question"]
 
 
 def slopes(row):
-    measures = ("cutoff", "probe", "answer")
+    measures = ("steps", "cutoff", "probe", "answer")
     return [interval(row[f"{name}_slope"], row[f"{name}_low"], row[f"{name}_high"]) for name in measures]
 
 
-def test_the_manual_quotes_the_published_conclusions_and_they_follow_from_the_published_depths():
+def test_the_manual_quotes_the_published_conclusions():
     page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
-    fits = other_fits().set_index(["model", "seed", "fit"])
     rows = pd.read_csv(PUBLISHED / "conclusions.csv").query("task == 'pointer'").to_dict("records")
-    assert len(rows) == 6
+    assert len(rows) >= 6
     for row in rows:
-        name, own = f"| {row['model']}, {row['seed']}", fits.loc[row["model"], row["seed"]]
-        assert own.slope["as planned"] == pytest.approx(row["cutoff_slope"], abs=1e-6)
+        name = f"| {row['model']}, {row['seed']}"
         assert " | ".join([name, f"{row['candidate_accuracy']:.0%}", *slopes(row), row["conclusion"]]) in page
-        assert " | ".join([name, *(interval(*fit) for fit in own.drop("as planned").to_numpy())]) in page
 
 
 def test_the_manual_quotes_the_published_conclusions_on_family_stories():

@@ -20,6 +20,7 @@ ORDER = [
         "tables",
         "tasks",
         "stories",
+        "intervals",
         "prompts",
         "engine",
         "loading",

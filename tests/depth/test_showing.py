@@ -11,8 +11,8 @@ from hopdepth.analyses.passes import trial
 from hopdepth.depth import assess, compare, depth_slope, story_depths
 from hopdepth.depth.conclusions import conclude
 from hopdepth.depth.skill import Skill
+from hopdepth.intervals import mean_interval
 from hopdepth.plots import plot_depths
-from hopdepth.plots.intervals import mean_interval
 from hopdepth.stories import Story
 from hopdepth.tasks.sets import Stories
 

@@ -9,6 +9,7 @@ import torch
 from hopdepth.engine import attention
 from hopdepth.engine.run import run
 from hopdepth.engine.sites import (
+    ASKED,
     ATTENTION,
     BLOCK,
     EVERY,
@@ -42,12 +43,12 @@ def random_positions(rng):
 
 
 def random_edit(rng, prompts, own):
-    part, positions = rng.choice([RESIDUAL, RESIDUAL, ATTENTION, MLP, HEAD, OUTPUT]), random_positions(rng)
-    site = Site(rng.randint(part != RESIDUAL, 4), part, positions, rng.randrange(4) if part == HEAD else None)
+    part, positions = rng.choice([RESIDUAL, RESIDUAL, ATTENTION, MLP, HEAD, OUTPUT, *ASKED]), random_positions(rng)
+    site = Site(rng.randint(part != RESIDUAL, 4), part, positions, rng.randrange(2) if part in (HEAD, *ASKED) else None)
     if part == OUTPUT:
         return Skip(site)
     if rng.random() < 0.4:
-        return rng.choice([Put, Add])(site, torch.randn(8 if part == HEAD else 32))
+        return rng.choice([Put, Add])(site, torch.randn(32 if site.head is None else 8))
     if positions is EVERY:
         return Copy(site, rng.choice([n for n, one in enumerate(prompts) if len(one) == len(prompts[own])]))
     return Copy(site, rng.randrange(len(prompts)), rng.choice([None, rng.sample(range(4), len(positions))]))
@@ -58,7 +59,7 @@ def random_wiring(rng):
 
 
 def random_read(rng):
-    part = rng.choice([RESIDUAL, RESIDUAL, ATTENTION, MLP, HEAD, BLOCK])
+    part = rng.choice([RESIDUAL, RESIDUAL, ATTENTION, MLP, HEAD, BLOCK, rng.choice(ASKED)])
     layer = rng.choice([4, rng.randint(part != RESIDUAL, 4)])
     return Read(layer, part, random_positions(rng), rng.choice([None, 1]) if part == HEAD else None)
 

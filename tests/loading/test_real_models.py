@@ -14,7 +14,7 @@ from hopdepth.depth import assess
 from hopdepth.lens import logit_lens
 from hopdepth.loading.catalogue import hub_reference
 from hopdepth.models import load_model
-from hopdepth.patching import patch
+from hopdepth.patching import patch, patch_edges
 from hopdepth.patching.flips import find_flips
 from hopdepth.prompts.joining import spell
 from hopdepth.stories import Story, generate_stories
@@ -86,9 +86,19 @@ def test_a_copy_task_whose_difficulty_is_a_label_on_the_answer_is_confounded():
     assert assess(downloaded("gpt2"), stories).conclusion == "confounded"
 
 
-def test_the_tutorial_runs_to_a_conclusion():
+def test_one_pair_gives_the_heads_that_are_published_for_indirect_objects():
+    told = "When Mary and John went to the store, {} gave a drink to"
+    pair = (downloaded("gpt2"), told.format("Mary"), told.format("John"), ("John", "Mary"))
+    edges = patch_edges(*pair, into=["logits", "10.9.q", "10.6.q", "11.0.q"])
+    written = edges[edges.receiver == "logits"].set_index("sender").recovery
+    assert set(written.nlargest(2).index) == {"10.9", "10.6"} and written.idxmin() == "11.7"
+    feeding = edges[edges.receiver != "logits"].groupby("sender").recovery.sum()
+    assert set(feeding.nlargest(4).index) == {"8.3", "8.9", "9.6", "9.10"}
+
+
+def test_the_tutorial_runs_to_a_conclusion_and_a_route():
     downloaded("gpt2")
-    notebook = nbclient.execute(nbformat.read(ROOT / "docs/tutorial.ipynb", as_version=4))
+    notebook = nbclient.execute(nbformat.read(ROOT / "docs/tutorial.ipynb", as_version=4), cwd=ROOT / "docs")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 4
-    assert any("right, where guessing gets" in output.get("text", "") for output in outputs)
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 7
+    assert any("computes deeper" in output.get("text", "") for output in outputs)

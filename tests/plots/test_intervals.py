@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from hopdepth.plots.intervals import balanced_mean_interval, mean_interval
+from hopdepth.intervals import balanced_mean_interval, mean_interval
 
 VALUES = [0.1, 0.5, 0.2, 0.9, 0.4]
 

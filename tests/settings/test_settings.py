@@ -99,7 +99,17 @@ def test_a_finetune_is_left_out_only_if_it_matches_a_whole_entry():
 def test_the_smaller_presets_plan_every_kind_of_figure(name):
     assert {spec.kind for spec in figure_specs(preset(name)).values()} == {
         *("stories", "lens_by_model", "lens_by_hops", "recovery", "patching_grid"),
-        *("lens_grid", "attention", "residual", "training", "audit", "forest", "depth_by_hops", "conclusions"),
+        *(
+            "lens_grid",
+            "attention",
+            "windows",
+            "residual",
+            "training",
+            "audit",
+            "forest",
+            "depth_by_hops",
+            "conclusions",
+        ),
     }
 
 

@@ -1,5 +1,7 @@
 """Seeds, epochs, controls and skipping together, through the workflow."""
 
+import shutil
+
 import byhand
 import numpy as np
 import pandas as pd
@@ -45,6 +47,15 @@ def test_each_finetune_is_measured_on_its_own_task_and_the_plan_is_what_snakemak
     }
     jobs = job_counts(hopdepth(tmp_path, "run", "-n", "--preset", "smoke").stdout)
     assert jobs == estimate.job_counts(study) and jobs["finetune"] == 4
+
+
+@pytest.mark.slow
+def test_the_target_route_draws_each_patched_model(smoke, tmp_path):
+    folder = shutil.copytree(smoke, tmp_path / "study", symlinks=True)
+    (folder / "config.yaml").write_text("finetune: {models: []}\npatching: {routes: 1}")
+    hopdepth(folder, "run", "route", "--preset", "smoke")
+    drawn = pd.read_csv(folder / "results/figures/route.csv")
+    assert (folder / "results/figures/route.png").exists() and drawn.receiver.eq("logits").any()
 
 
 @pytest.mark.slow

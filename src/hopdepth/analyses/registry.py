@@ -9,7 +9,7 @@ from hopdepth.analyses.analysis import Analysis, Measure
 from hopdepth.settings.keys import Config
 
 # By name, so that a job's code digest covers its own analysis and no other.
-MODULES = ("lens", "cutoff", "steps", "skipping", "patching", "examples", "perplexity")
+MODULES = ("lens", "cutoff", "steps", "skipping", "patching", "examples", "routing", "perplexity")
 CONCLUDING = "cutoff"  # the rule that measures all that a conclusion needs
 
 

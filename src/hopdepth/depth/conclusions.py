@@ -1,6 +1,7 @@
 """Does the model compute deeper on harder stories, compute later, or only read its answer out later?"""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from hopdepth.depth.lead_tests import LeadTests
 from hopdepth.depth.measured import Measured
 from hopdepth.depth.slope import FEWEST_CLUSTERS
 from hopdepth.depth.trends import FALLS, FLAT, RISES, SEPARABLE, UNFITTED, Trend
-from hopdepth.plots.intervals import harmful_shares, mean_depths
+from hopdepth.intervals import harmful_shares, mean_depths
 from hopdepth.tasks.sets import ABOVE_CHANCE
 
 NOT_SOLVED, CONFOUNDED, INCONCLUSIVE = "task not solved", "confounded", "inconclusive"
@@ -63,7 +64,7 @@ class Assessment:
         """A matplotlib figure of which blocks cannot be run side by side."""
         from hopdepth.plots.notebook import plot_windows
 
-        return plot_windows(self.windows(), self.measured.name)
+        return plot_windows(self.windows(), Path(self.measured.name).name)
 
 
 def conclude(found: Measured, *, seed: int) -> Assessment:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from hopdepth.plots.intervals import mean_interval
+from hopdepth.intervals import mean_interval
 from hopdepth.tasks.sets import ABOVE_CHANCE, Stories
 
 LEAST_PROBABILITY = 0.01  # of the candidates, for a model to be answering at all

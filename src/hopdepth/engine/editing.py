@@ -13,6 +13,7 @@ from torch import Tensor
 from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Indices
 from hopdepth.engine.sites import (
+    ASKED,
     ATTENTION,
     HEAD,
     MLP,
@@ -20,6 +21,7 @@ from hopdepth.engine.sites import (
     RESIDUAL,
     Add,
     Beside,
+    Blind,
     Copy,
     Edit,
     Put,
@@ -29,6 +31,7 @@ from hopdepth.engine.sites import (
     Skip,
 )
 
+_BY_HEAD = (HEAD, *ASKED)
 Key = tuple[int, str, int]  # layer, part, and which of the part's modules
 
 
@@ -88,7 +91,7 @@ class _Change:
             new = torch.cat([one.expand(count, -1) for one, count in zip(given, counts, strict=True)])[here]
             new = new.chunk(module[1], dim=1)[module[0]]
         new, index = new.to(value), [into[here]]
-        if first.site.part == HEAD:
+        if first.site.head is not None:
             index.append(np.repeat(np.array([edit.site.head for edit in self.edits]), counts)[here])
             new = new.unflatten(1, (heads, -1))[np.arange(len(here)), index[1]] if kept else new
             value = value.unflatten(1, (heads, -1))
@@ -128,8 +131,8 @@ class Editor:
         self.steps: dict[Key, list[Callable[[Indices, Tensor], Tensor]]] = defaultdict(list)
         self.kept_at_top: list[Indices] = []
         late: list[tuple[Key, _Kept]] = []  # what is kept once a site's edits are done
-        for (layer, part, _, kind), change in sorted(_changes(layout, runs).items(), key=lambda item: item[0][2]):
-            heads = model.parts[layer - 1].heads if part == HEAD else 1
+        for (layer, part, _, kind, _), change in sorted(_changes(layout, runs).items(), key=lambda item: item[0][2]):
+            heads = model.heads(layer, part) if part in _BY_HEAD else 1
             for key in (keys := self._keys(layer, part)):
                 kept = _Kept(change.out_of) if change.out_of else None
                 if kept and kind is Skip:
@@ -140,13 +143,17 @@ class Editor:
         self.reads: list[list[_Kept]] = []
         for read in reads:
             rows = [layout.rows_at(number, run, read) for number, run in enumerate(runs)]
-            then = partial(_of_head, read, model.parts[read.layer - 1].heads) if read.part == HEAD else read.then
+            then = partial(_of_head, read, model.heads(read.layer, read.part)) if read.part in _BY_HEAD else read.then
             found = [(key, _Kept(rows, then)) for key in self._keys(read.layer, read.part)]
             self.reads.append([kept for _, kept in found])
             late += found
         for key, kept in late:
             self._keep(key, kept, len(self.steps[key]))
         self._add_detours(layout, runs)
+        self.blinds: dict[int, list[tuple[Indices, Sequence[int]]]] = defaultdict(list)
+        for number, run in enumerate(runs):
+            for edit in (edit for edit in run.edits if isinstance(edit, Blind)):
+                self.blinds[edit.site.layer].append((layout.rows_at(number, run, edit.site), edit.keys))
 
     def _add_detours(self, layout: Layout, runs: Sequence[Run]) -> None:
         into: dict[int, dict[int, list[Indices]]] = defaultdict(lambda: defaultdict(list))
@@ -184,7 +191,23 @@ class Editor:
         local[rows] = np.arange(len(rows))
         for step in self.steps[key]:
             flat = step(local, flat)
-        return flat.view(value.shape)
+        return flat.reshape(value.shape)
+
+    def asked(self, layer: int, rows: Indices, *parts: Tensor) -> list[Tensor]:
+        """The same for queries, keys and values, each [prompt, head, token, width]."""
+        return [
+            self.at((layer, part, 0), rows, one.transpose(1, 2)).transpose(1, 2)
+            for part, one in zip(ASKED, parts, strict=True)
+        ]
+
+    def blinded(self, layer: int, rows: Indices, mask: Tensor) -> Tensor:
+        """The mask [prompt, 1, token, token] that is added to attention's scores."""
+        hidden = np.zeros((len(rows), mask.shape[-1]), bool)
+        for queries, keys in self.blinds[layer]:
+            if (own := np.isin(rows, queries)).any():
+                hidden[np.ix_(own, np.array(keys))] = True
+        lacking = torch.as_tensor(hidden, device=mask.device).view(-1, 1, *mask.shape[-2:])
+        return mask.masked_fill(lacking, torch.finfo(mask.dtype).min)
 
     @contextmanager
     def within(self, layer: int, rows: Indices) -> Iterator[None]:
@@ -205,14 +228,14 @@ def _of_head(read: Read, heads: int, value: Tensor) -> Tensor:
     return read.then(value) if read.then else value
 
 
-def _changes(layout: Layout, runs: Sequence[Run]) -> dict[tuple[int, str, int, type], _Change]:
-    """By layer, part, turn among a run's edits there, and kind."""
-    changes: dict[tuple[int, str, int, type], _Change] = defaultdict(_Change)
+def _changes(layout: Layout, runs: Sequence[Run]) -> dict[tuple[int, str, int, type, bool], _Change]:
+    """By layer, part, turn among a run's edits there, kind, and whether they are of all heads."""
+    changes: dict[tuple[int, str, int, type, bool], _Change] = defaultdict(_Change)
     for number, run in enumerate(runs):
         turns: Counter[tuple[int, str]] = Counter()
-        for edit in (edit for edit in run.edits if not isinstance(edit, Beside)):
+        for edit in (edit for edit in run.edits if not isinstance(edit, Beside | Blind)):
             site = edit.site
-            change = changes[site.layer, site.part, turns[site.layer, site.part], type(edit)]
+            change = changes[site.layer, site.part, turns[site.layer, site.part], type(edit), site.head is None]
             turns[site.layer, site.part] += 1
             change.edits.append(edit)
             change.into.append(layout.rows_at(number, run, site))

@@ -13,6 +13,7 @@ from hopdepth.engine.foreign import as_written, is_altered, is_spread, make_up
 from hopdepth.engine.kernels import fast_head
 from hopdepth.engine.parts import Tap, find_parts
 from hopdepth.engine.readout import find_readout
+from hopdepth.engine.sites import KEY, VALUE
 from hopdepth.engine.structure import Unfit, find_blocks, lora_layers, trace
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.prompting import Prompting
@@ -80,6 +81,7 @@ class Model:
             raise HopdepthError(f"{self.name} cannot be analysed: {reason}.") from None
         self.head = self.readout.head.module
         self.parts = find_parts(self.blocks, seen, self.config)
+        self.writers: dict[int, Any] = {}  # found when an edge first needs them
         inner = max(
             (size for block in self.blocks for weight in block.parameters() for size in weight.shape), default=0
         )
@@ -149,6 +151,10 @@ class Model:
         if doubt := self.parts[layer - 1].doubts.get(part):
             raise HopdepthError(f"{self.name} has no site '{part}' in layer {layer}: {doubt}.")
         return self.parts[layer - 1].taps[part]
+
+    def heads(self, layer: int, part: str) -> int:
+        self.taps(layer, part)
+        return self.parts[layer - 1].shared_heads if part in (KEY, VALUE) else self.parts[layer - 1].heads
 
     def layers_with(self, part: str) -> list[int]:
         if not (layers := [layer for layer in range(1, self.layers + 1) if self.taps(layer, part)]):

@@ -20,6 +20,7 @@ from hopdepth.engine.sites import BLOCK, OUTPUT, RESIDUAL, Beside, Read, Run
 from hopdepth.engine.structure import attention_implementation, first_of
 from hopdepth.prompts.tokens import Tokens
 
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]  # of a block, beside the states
 _attend: ContextVar[Callable[..., Tensor]] = ContextVar("attend")
 
 
@@ -82,7 +83,7 @@ def packed_pass(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], re
     return editor.results()
 
 
-def embed(model: Model, pack: Pack) -> tuple[Tensor, list[tuple[tuple[Any, ...], dict[str, Any]]]]:
+def embed(model: Model, pack: Pack) -> tuple[Tensor, list[Arguments]]:
     """Let the model embed the prompts and work out each block's arguments, but run no block."""
     embedded, calls = [], []
 
@@ -96,6 +97,19 @@ def embed(model: Model, pack: Pack) -> tuple[Tensor, list[tuple[tuple[Any, ...],
     with attention_implementation(model.config, "hopdepth"), replaced_forwards(dict.fromkeys(model.blocks, record)):
         model.network.base_model(input_ids=tokens, position_ids=positions, use_cache=False)
     return embedded[0][0], calls
+
+
+def for_rows(call: Arguments, places: Indices, count: int) -> Arguments:
+    """Positions and rotary angles: a row takes those of the prompt row in its place, of which there are `count`."""
+
+    def taken(argument: Any) -> Any:
+        if isinstance(argument, tuple):
+            return tuple(map(taken, argument))
+        if isinstance(argument, Tensor) and argument.shape[:2] == (1, count):
+            return argument.index_select(1, torch.as_tensor(places, device=argument.device))
+        return argument
+
+    return taken(call[0]), {name: taken(argument) for name, argument in call[1].items()}
 
 
 class _Pass:
@@ -136,7 +150,7 @@ class _Pass:
 
     def _block(self, block: int, rows: Indices, attention: Any) -> Tensor:
         if not attention.final_only and len(rows) <= self.most_rows:
-            return self._finished(block, rows, self.states, partial(attention, block))
+            return self._finished(block, rows, self.states, partial(self._attended, attention, block))
         # The block is stopped at its attention, and then run again on each slice of rows with that handed in.
         asked: list[tuple[Any, ...]] = []
 
@@ -151,10 +165,14 @@ class _Pass:
         joined = [torch.cat(parts, dim=2) if parts[1:] else parts[0] for parts in list(zip(*asked, strict=True))[:3]]
         options = asked[0][3:]
         asked.clear()
-        mixed = attention(block, *joined, *options)[:, : len(rows)].split(self.most_rows, dim=1)
+        mixed = self._attended(attention, block, *joined, *options)[:, : len(rows)].split(self.most_rows, dim=1)
         del joined
         slices = zip(np.split(rows, range(self.most_rows, len(rows), self.most_rows)), mixed, strict=True)
         return torch.cat([self._finished(block, some, self.states[some], partial(_given, own)) for some, own in slices])
+
+    def _attended(self, attention: Any, block: int, *arguments: Any) -> Tensor:
+        rows = np.arange(arguments[0].shape[2])
+        return attention(block, *self.editor.asked(block + 1, rows, *arguments[:3]), *arguments[3:])
 
     def _finished(self, block: int, rows: Indices, states: Tensor, attend: Callable[..., Tensor]) -> Tensor:
         with self.editor.within(block + 1, rows):
@@ -164,21 +182,10 @@ class _Pass:
         return output
 
     def _call(self, block: int, rows: Indices, states: Tensor, attend: Callable[..., Tensor]) -> Tensor:
-        place = torch.as_tensor(self.pack.origin[rows], device=self.model.device)
-
-        def for_rows(argument: Any) -> Any:
-            """Positions and rotary angles: a row takes those of the prompt row in its place."""
-            if isinstance(argument, tuple):
-                return tuple(map(for_rows, argument))
-            if isinstance(argument, Tensor) and argument.shape[:2] == (1, len(self.pack.tokens)):
-                return argument.index_select(1, place)
-            return argument
-
-        args, kwargs = self.calls[block]
-        kwargs = {name: for_rows(argument) for name, argument in kwargs.items()}
+        args, kwargs = for_rows(self.calls[block], self.pack.origin[rows], len(self.pack.tokens))
         token = _attend.set(attend)
         try:
-            return first_of(self.model.blocks[block](states[None], *for_rows(args), **kwargs))[0]
+            return first_of(self.model.blocks[block](states[None], *args, **kwargs))[0]
         finally:
             _attend.reset(token)
 

@@ -13,7 +13,7 @@ from torch.utils.hooks import RemovableHandle
 from transformers import AttentionInterface
 from transformers.pytorch_utils import Conv1D
 
-from hopdepth.engine.sites import ATTENTION, HEAD, MLP
+from hopdepth.engine.sites import ASKED, ATTENTION, HEAD, MLP
 from hopdepth.engine.structure import Call, Trace, attention_implementation, attention_parts, first_of
 
 
@@ -42,6 +42,7 @@ class Parts:
 
     taps: dict[str, list[Tap]]  # by site; none if the block has no such part
     heads: int
+    shared_heads: int  # of keys and values
     doubts: dict[str, str]  # for a site that would not be what it is called, why
 
 
@@ -74,12 +75,14 @@ def _parts_of(block: nn.Module, calls: dict[nn.Module, Call], config: Any) -> Pa
         doubts |= dict.fromkeys((ATTENTION, MLP), "its parts do not add to the residual stream, but replace it")
 
     projections = [tap.module for tap in taps[ATTENTION][: len(attention)]]
-    taps[HEAD], heads = [Tap(module, before=True) for module in projections], 0
+    taps[HEAD], counts = [Tap(module, before=True) for module in projections], (0, 0)
     if len(projections) > 1 or set(projections) & set(attention):
         doubts[HEAD] = "its heads do not go through one output projection that is called as a module"
-    elif projections and not (heads := _heads(calls[attention[0]], taps[HEAD][0], config)):
+    elif projections and not (counts := _heads(calls[attention[0]], taps[HEAD][0], config))[0]:
         doubts[HEAD] = "the input of its output projection is not its heads' outputs side by side"
-    return Parts(taps, heads, doubts)
+    if not counts[1]:
+        doubts |= dict.fromkeys(ASKED, doubts.get(HEAD, "it does not hand queries, keys and values to a function"))
+    return Parts(taps | {part: [] for part in ASKED}, *counts, doubts)
 
 
 def _is_like(value: Any, state: Tensor) -> bool:
@@ -113,8 +116,8 @@ def _tap(part: nn.Module, giving: list[nn.Module], calls: dict[nn.Module, Call])
     found: list[Tensor] = []
     with Tap(projection).hooked(torch.ones_like), own.hooked(partial(_noted, found)):
         _again(call, streams[0], torch.clone)
-        _again(call, streams[0], lambda state: state + _noise(state))
-    return Tap(projection) if _close(*found) else own
+        _again(call, streams[0], lambda state: state + noise_like(state))
+    return Tap(projection) if is_close(*found) else own
 
 
 def _noted(found: list[Tensor], value: Tensor) -> Tensor:
@@ -123,25 +126,25 @@ def _noted(found: list[Tensor], value: Tensor) -> Tensor:
 
 
 def _passes_on(call: Call, number: int) -> bool:
-    shift = 100 * _noise([*call.args, *call.kwargs.values()][number])
+    shift = 100 * noise_like([*call.args, *call.kwargs.values()][number])
     moved = _again(call, number, lambda state: state + shift) - _again(call, number, torch.clone)
     return bool((moved.float().flatten() - shift.float().flatten()).norm() < 0.2 * shift.float().norm())
 
 
 def _mixes_tokens(block: Call, held: list[Tap]) -> bool:
     """Whether the last token still depends on the others, with these sites held."""
-    return _felt(block, held, lambda state: torch.cat([_noise(state[:, :-1]), state[:, -1:]], dim=1))
+    return _felt(block, held, lambda state: torch.cat([noise_like(state[:, :-1]), state[:, -1:]], dim=1))
 
 
 def _keeps_its_input(block: Call, held: list[Tap]) -> bool:
-    return _felt(block, held, _noise)
+    return _felt(block, held, noise_like)
 
 
 def _felt(block: Call, held: list[Tap], change: Callable[[Tensor], Tensor]) -> bool:
     with ExitStack() as hooks:
         for tap in held:
             hooks.enter_context(tap.hooked(torch.zeros_like))
-        return not _close(_again(block, 0, torch.clone)[0, -1], _again(block, 0, change)[0, -1])
+        return not is_close(_again(block, 0, torch.clone)[0, -1], _again(block, 0, change)[0, -1])
 
 
 def _again(call: Call, number: int, change: Callable[[Tensor], Tensor]) -> Tensor:
@@ -152,12 +155,12 @@ def _again(call: Call, number: int, change: Callable[[Tensor], Tensor]) -> Tenso
     return first_of(call.module(*values[: len(call.args)], **named))
 
 
-def _noise(like: Tensor) -> Tensor:
+def noise_like(like: Tensor) -> Tensor:
     drawn = torch.randn(like.shape, generator=torch.Generator().manual_seed(0), device="cpu")
     return drawn.to(like) * (float(like.float().square().mean().sqrt()) or 1)
 
 
-def _close(one: Tensor, other: Tensor) -> bool:
+def is_close(one: Tensor, other: Tensor) -> bool:
     rounding = max(1e-4, 2 * torch.finfo(one.dtype).eps)
     return bool((one.float() - other.float()).norm() <= rounding * other.float().norm())
 
@@ -167,17 +170,17 @@ _shift: ContextVar[list[float]] = ContextVar("shift")
 
 def _marking(_: Any, query: Tensor, key: Tensor, value: Tensor, *__: Any, **___: Any) -> tuple[Tensor, None]:
     """In place of attention: fixed outputs, with the last head's shifted. It notes how many heads there are."""
-    output = _noise(value.new_ones(len(query), query.shape[2], query.shape[1], value.shape[3]))
+    output = noise_like(value.new_ones(len(query), query.shape[2], query.shape[1], value.shape[3]))
     output[:, :, -1] += _shift.get()[0]
-    _shift.get().append(query.shape[1])
+    _shift.get().extend([query.shape[1], key.shape[1]])
     return output, None
 
 
 AttentionInterface.register("hopdepth-marking", _marking)
 
 
-def _heads(call: Call, projection: Tap, config: Any) -> int:
-    """How many there are, or 0 if the projection's input is not theirs side by side."""
+def _heads(call: Call, projection: Tap, config: Any) -> tuple[int, int]:
+    """How many there are, and of keys and values. 0 if the projection's input is not theirs side by side."""
 
     def inputs() -> Iterator[tuple[Tensor, list[float]]]:
         for shift in (0.0, 0.5):
@@ -192,5 +195,6 @@ def _heads(call: Call, projection: Tap, config: Any) -> int:
         if counts:
             heads, change = int(counts[0]), (after - before).square().sum(0)
             own = change.chunk(heads)[-1].sum()
-            return heads if len(change) % heads == 0 and own >= 0.75 * change.sum() else 0
-    return getattr(config, "num_attention_heads", 0)  # older models do not hand their attention over
+            fits = len(change) % heads == 0 and own >= 0.75 * change.sum()
+            return (heads, int(counts[1]) * (len(counts) == 2)) if fits else (0, 0)
+    return getattr(config, "num_attention_heads", 0), 0  # older models do not hand their attention over

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from hopdepth.engine.editing import Editor, Layout
 from hopdepth.engine.foreign import is_altered
+from hopdepth.engine.intercepting import intercepted
 from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Indices
 from hopdepth.engine.parts import Tap
-from hopdepth.engine.sites import BLOCK, OUTPUT, RESIDUAL, WEIGHTS, Read, Run
+from hopdepth.engine.sites import ASKED, BLOCK, OUTPUT, RESIDUAL, WEIGHTS, Read, Run
 from hopdepth.engine.structure import attention_implementation, attention_parts
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.tokens import Tokens
@@ -56,10 +57,10 @@ def plain_pass(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], rea
 
 
 def _forward(model: Model, ids: Tensor, rows: Indices, editor: Editor, altered: bool, weights: bool) -> None:
-    states: dict[str, Tensor] = {}
+    states: dict[str, Any] = {}
 
     def enter(layer: int, state: Tensor) -> Tensor:
-        states["input"] = editor.at((layer, RESIDUAL, 0), rows, state)
+        states["input"], states["block"] = editor.at((layer, RESIDUAL, 0), rows, state), layer + 1
         if layer == editor.top and not altered:
             raise _Done
         return states["input"]
@@ -70,6 +71,10 @@ def _forward(model: Model, ids: Tensor, rows: Indices, editor: Editor, altered: 
         state = editor.at((layer, OUTPUT, 0), rows, state)
         return enter(layer, state) if layer == model.layers else state
 
+    def asked(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> list[Tensor]:
+        layer = states["block"]
+        return [*editor.asked(layer, rows, query, key, value), editor.blinded(layer, rows, mask)]
+
     def attended(layer: int, _: object, __: object, output: Any) -> None:
         for found in output[1:] if isinstance(output, tuple) else ():
             if isinstance(found, Tensor) and found.ndim == 4 and found.shape[2:] == (len(rows), len(rows)):
@@ -79,6 +84,8 @@ def _forward(model: Model, ids: Tensor, rows: Indices, editor: Editor, altered: 
     if len(rows) > _BATCH_TOKENS and "logits_to_keep" in signature(model.network.forward).parameters:
         options["logits_to_keep"] = 1
     with ExitStack() as hooks, suppress(_Done):
+        if any(editor.blinds.values()) or any(part in ASKED for _, part, _ in editor.steps):
+            hooks.enter_context(intercepted(model.config, asked))
         for layer, block in enumerate(model.blocks, start=1):
             hooks.enter_context(Tap(block, before=True).hooked(partial(enter, layer - 1)))
             hooks.enter_context(Tap(block).hooked(partial(leave, layer)))

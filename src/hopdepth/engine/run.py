@@ -35,12 +35,13 @@ def run(
     """
     runs = list(map(Run, range(len(prompts)))) if runs is None else list(runs)
     lengths = [len(prompts[one.prompt]) for one in runs]
-    limit = 0 if is_altered(model.network) or any(one.part == WEIGHTS for one in read) else model.fast_length
+    weighs = WEIGHTS in {one.part for one in read} | {edit.site.part for one in runs for edit in one.edits}
+    limit = 0 if weighs or is_altered(model.network) else model.fast_length
     fast = np.array([max(len(prompts[prompt]) for prompt in (one.prompt, *one.sources)) <= limit for one in runs])
     if grad:
         with torch.enable_grad():
             return (packed_pass if fast.all() else plain_pass)(model, prompts, runs, read)
-    if model.fast_length and any(one.edits for one in runs) and not fast.all():
+    if model.fast_length and not weighs and any(one.edits for one in runs) and not fast.all():
         why = f"a prompt has over {limit} tokens" if limit else "it has hooks or modules that are not its own"
         log.info("%s takes plain passes, as %s.", model.name, why)
 

@@ -9,9 +9,10 @@ from torch import Tensor
 RESIDUAL = "residual"
 ATTENTION, MLP = "attention", "mlp"  # what each adds. If it is several modules, their outputs lie side by side
 HEAD = "head"  # its share of the input to attention's last projection
+QUERY, KEY, VALUE = ASKED = "q", "k", "v"  # a head's, as the attention function takes them
 OUTPUT = "output"  # of the block, which then becomes the layer's state
 BLOCK = "block"  # its input and its output side by side, only to read
-WEIGHTS = "weights"  # attention's on each token, as a mean over heads, only to read and of one prompt
+WEIGHTS = "weights"  # attention's on each token, as a mean over heads, only to read and of one prompt, or to blind
 FINAL, EVERY = (-1,), None
 
 
@@ -77,7 +78,15 @@ class Beside:
     reads: int
 
 
-Edit = Copy | Put | Add | Skip | Beside
+@dataclass(frozen=True)
+class Blind:
+    """At attention's WEIGHTS: these tokens cannot attend to the tokens `keys`, in any head."""
+
+    site: Site
+    keys: Sequence[int]
+
+
+Edit = Copy | Put | Add | Skip | Beside | Blind
 
 
 def side_by_side(first: int, last: int) -> list[Beside]:

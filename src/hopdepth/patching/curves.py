@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from hopdepth.engine.model import Model
-from hopdepth.engine.sites import Copy, Site
+from hopdepth.engine.sites import Copy, Run, Site
 from hopdepth.patching.flips import find_flips
 from hopdepth.patching.pairs import EncodedPair
-from hopdepth.patching.recovery import score
+from hopdepth.patching.recovery import patched
 from hopdepth.tasks.records import Pair
 
 _COLUMNS = {
@@ -60,8 +60,13 @@ def _curves(model: Model, flipped: list[tuple[Pair, EncodedPair]], engine: str) 
         for name, place in (("replaced", one.alignment.replaced[1 - side]), ("final", len(one.prompts[1 - side]) - 1))
         for layer in range(model.layers + 1)
     ]
-    table = score(model, encoded, [copy for *_, copy in cells], engine)
-    table = table.join(pd.DataFrame(cells, columns=["site", "position", "copy"])).reset_index(drop=True)
+    sources = [copy.source for *_, copy in cells]
+    contrasts, states = patched(model, encoded, [Run(copy.source ^ 1, [copy]) for *_, copy in cells], engine)
+    places = pd.DataFrame(
+        [(name, place, copy.site.layer) for name, place, copy in cells], columns=["site", "position", "layer"]
+    )
+    table = contrasts.table(contrasts.differences(states, sources), sources)
+    table = table.join(places.assign(source=sources)).reset_index(drop=True)
 
     about = pd.DataFrame(
         [(pair.id, pair.story_id, pair.hops, pair.link) for pair in pairs],

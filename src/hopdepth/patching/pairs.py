@@ -1,12 +1,16 @@
 """Two prompts as tokens, aligned, with the answers to compare."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
+import numpy as np
+
+from hopdepth.engine.sites import Copy, Site
 from hopdepth.errors import HopdepthError, listed
 from hopdepth.patching.alignment import Alignment, Unaligned, align
 from hopdepth.prompts.joining import Spelling, encode_prompts, join
-from hopdepth.prompts.tokens import Reader, Tokens, require_fit
+from hopdepth.prompts.tokens import Reader, Tokens, require_fit, token_texts
 from hopdepth.runtime.text import require_text
 from hopdepth.tasks.candidates import Candidates
 from hopdepth.tasks.records import Pair
@@ -18,6 +22,43 @@ class EncodedPair:
     alignment: Alignment
     answers: tuple[int, int] = (-1, -1)  # the tokens at which they part, if they are named
 
+    def places(self, positions: Iterable[int] | None) -> list[int]:
+        """Those of the target that are asked for, or else all that the source has too."""
+        partner = self.alignment.partner[1]
+        lacking = np.flatnonzero(partner < 0).tolist()
+        if positions is None:
+            return np.flatnonzero(partner >= 0).tolist()
+        return token_indices("positions", positions, len(partner), lacking)
+
+    def reversed(self) -> "EncodedPair":
+        return EncodedPair(self.prompts[::-1], align(*self.prompts[::-1]), self.answers[::-1])
+
+    def copy(self, site: Site) -> Copy:
+        """From the source, which is prompt 0, into the target."""
+        return Copy(site, 0, self.alignment.partner[1][site.places(len(self.prompts[1]))].tolist())
+
+
+def token_indices(name: str, given: Iterable[int], length: int, lacking: Sequence[int] = ()) -> list[int]:
+    if not isinstance(given, Iterable):
+        raise HopdepthError(f"{name} must be a list of token indices, such as [{given}], not {given!r}.")
+    chosen = list(given)
+    if not chosen or not all(
+        isinstance(one, Integral) and one in range(length) and one not in lacking for one in chosen
+    ):
+        but = f" but {lacking}, which the source lacks" * bool(lacking)
+        raise HopdepthError(f"{name} must be token indices from 0 to {length - 1}{but}, not {chosen}.")
+    return list(dict.fromkeys(map(int, chosen)))
+
+
+def require_pair(
+    model: Reader, source: str, target: str, candidates: Sequence[str], answers: Sequence[str] | None
+) -> EncodedPair:
+    try:
+        return encode_pair(model, source, target, listed("candidates", candidates), answers)
+    except Unaligned as reason:
+        first, second = (token_texts(model, tokens) for tokens in encode_prompts(model, [source, target]))
+        raise HopdepthError(f"The two prompts {reason}. For {model.name} they are {first} and {second}.") from None
+
 
 def encode_pair(
     model: Reader, one: str, other: str, candidates: Sequence[str] = (), answers: Sequence[str] | None = None
@@ -25,9 +66,14 @@ def encode_pair(
     if answers is None:
         first, second = encode_prompts(model, [one, other], candidates)
         return EncodedPair((first, second), align(first, second))
-    if len(named := tuple(map(require_text, listed("answers", answers)))) != 2 or named[0] == named[1]:
-        raise HopdepthError(f"answers must be two different texts, the source's and the target's, not {answers!r}.")
+    named = two_answers(answers, "the source's and the target's")
     return _paired(model, (one, other), join(model, [one, other], named, Candidates([named], [0, 0])), named)
+
+
+def two_answers(answers: Sequence[str], which: str) -> tuple[str, ...]:
+    if len(named := tuple(map(require_text, listed("answers", answers)))) != 2 or named[0] == named[1]:
+        raise HopdepthError(f"answers must be two different texts, {which}, not {answers!r}.")
+    return named
 
 
 def _paired(

@@ -1,34 +1,27 @@
 """Recovery scores for the cells of a pair."""
 
-import logging
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 
-import numpy as np
 import pandas as pd
-import torch
+from torch import Tensor
 
 from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.run import run
 from hopdepth.engine.sites import ATTENTION, HEAD, MLP, RESIDUAL, Copy, Read, Run, Site
-from hopdepth.errors import HopdepthError, listed
+from hopdepth.engine.warning import warn_if_long
+from hopdepth.errors import HopdepthError
 from hopdepth.patching import reference
-from hopdepth.patching.alignment import Unaligned
-from hopdepth.patching.pairs import EncodedPair, encode_pair
-from hopdepth.prompts.joining import encode_prompts
+from hopdepth.patching.contrasts import Contrasts
+from hopdepth.patching.many import over_pairs
+from hopdepth.patching.pairs import EncodedPair, require_pair
 from hopdepth.prompts.tokens import token_texts
-
-log = logging.getLogger(__name__)
 
 ENGINES = ("fast", "nnsight")
 SITES = (RESIDUAL, ATTENTION, MLP)
 
 
-class NoFlip(HopdepthError):
-    """Both prompts have the same top token, so there is nothing to recover."""
-
-
 @analysing
+@over_pairs("source", "target")
 def patch(
     model: Model,
     source: str,
@@ -49,96 +42,70 @@ def patch(
     """
     if site not in SITES:
         raise HopdepthError(f"Unknown site {site!r}. Choose from: {', '.join(SITES)}.")
-    pair = _encoded(model, source, target, candidates, answers)
-    partner = pair.alignment.partner[1]
-    usable = np.flatnonzero(partner >= 0).tolist()
-    if not isinstance(positions, Iterable | None):
-        raise HopdepthError(f"positions must be a list of token indices, such as [{positions}], not {positions!r}.")
-    chosen = list(usable if positions is None else positions)
-    if not chosen or not all(
-        isinstance(place, Integral) and 0 <= int(place) < len(partner) and partner[int(place)] >= 0 for place in chosen
-    ):
-        but = f" but {np.flatnonzero(partner < 0).tolist()}, which the source lacks" * (len(usable) < len(partner))
-        raise HopdepthError(f"positions must be token indices from 0 to {len(partner) - 1}{but}, not {chosen}.")
-    chosen = list(dict.fromkeys(map(int, chosen)))
+    pair = require_pair(model, source, target, candidates, answers)
+    chosen = pair.places(positions)
     layers = range(model.layers + 1) if site == RESIDUAL else model.layers_with(site)
-    copies = [Copy(Site(layer, site, [place]), 0, [partner[place]]) for layer in layers for place in chosen]
-    table = _of_one_pair(model, pair, copies, engine)
-    table.insert(1, "position", chosen * len(layers))
-    table.insert(2, "token", token_texts(model, [pair.prompts[1][place] for place in table.position]))
-    return table if len(partner) == len(pair.prompts[0]) else table.assign(source_position=partner[table.position])
+    cells = pd.DataFrame([(layer, place) for layer in layers for place in chosen], columns=["layer", "position"])
+    edits = [[pair.copy(Site(layer, site, [place]))] for layer, place in cells.to_numpy().tolist()]
+    return _with_tokens(model, pair, cells.join(of_one_pair(model, pair, edits, engine)))
 
 
 @analysing
-def patch_heads(model: Model, source: str, target: str, *, answers: Sequence[str] | None = None) -> pd.DataFrame:
-    """Put one attention head's output in `source`, at every position, into the run of `target`, for each in turn."""
-    pair = _encoded(model, source, target, (), answers)
-    places = np.flatnonzero((partner := pair.alignment.partner[1]) >= 0).tolist()
-    heads = [(layer, head) for layer in model.layers_with(HEAD) for head in range(model.parts[layer - 1].heads)]
-    table = _of_one_pair(
-        model, pair, [Copy(Site(layer, HEAD, places, head), 0, partner[places].tolist()) for layer, head in heads]
-    )
-    table.insert(1, "head", [head for _, head in heads])
-    return table
+@over_pairs("source", "target")
+def patch_heads(
+    model: Model,
+    source: str,
+    target: str,
+    answers: Sequence[str] | None = None,
+    positions: Iterable[int] | None = None,
+    *,
+    engine: str = "fast",
+) -> pd.DataFrame:
+    """Put one attention head's output in `source` into the run of `target`, for each head in turn.
 
-
-def _encoded(
-    model: Model, source: str, target: str, candidates: Sequence[str], answers: Sequence[str] | None
-) -> EncodedPair:
-    try:
-        return encode_pair(model, source, target, listed("candidates", candidates), answers)
-    except Unaligned as reason:
-        first, second = (token_texts(model, tokens) for tokens in encode_prompts(model, [source, target]))
-        raise HopdepthError(f"The two prompts {reason}. For {model.name} they are {first} and {second}.") from None
-
-
-def _of_one_pair(model: Model, pair: EncodedPair, copies: list[Copy], engine: str = "fast") -> pd.DataFrame:
-    table = score(model, [pair], copies, engine)
-    if table.empty:
-        raise NoFlip(
-            f"{model.name} has the same top token for both prompts, or the same lead of one answer over the other, "
-            "so recovery is not defined. Name the two `answers`, or try another pair."
-        )
-    if table.source_logit_diff[0] < table.target_logit_diff[0]:
-        log.warning("%s favours the source's answer more in the target than in the source.", model.name)
-    return table.drop(columns="source")
-
-
-@analysing
-def score(model: Model, pairs: Sequence[EncodedPair], copies: Sequence[Copy], engine: str) -> pd.DataFrame:
-    """A row for each copy, under its number, of the pairs whose top tokens differ.
-
-    The pairs' prompts are numbered in order, so a copy goes into the run of `source ^ 1`.
+    It is replaced at every position, or at each of `positions` alone.
     """
+    pair = require_pair(model, source, target, (), answers)
+    spans = [pair.places(None)] if positions is None else [[place] for place in pair.places(positions)]
+    sites = [Site(layer, HEAD, span, head) for layer, head in every_head(model) for span in spans]
+    table = pd.DataFrame(
+        [(one.layer, one.head, *one.places(len(pair.prompts[1]))[:1]) for one in sites],
+        columns=["layer", "head", "position"],
+    )
+    table = table.join(of_one_pair(model, pair, [[pair.copy(site)] for site in sites], engine))
+    return table.drop(columns="position") if positions is None else _with_tokens(model, pair, table)
+
+
+def every_head(model: Model) -> list[tuple[int, int]]:
+    return [(layer, head) for layer in model.layers_with(HEAD) for head in range(model.heads(layer, HEAD))]
+
+
+def _with_tokens(model: Model, pair: EncodedPair, table: pd.DataFrame) -> pd.DataFrame:
+    tokens, partner = pair.prompts[1], pair.alignment.partner[1]
+    table.insert(
+        list(table).index("position") + 1, "token", token_texts(model, [tokens[one] for one in table.position])
+    )
+    return table if len(tokens) == len(pair.prompts[0]) else table.assign(source_position=partner[table.position])
+
+
+def of_one_pair(model: Model, pair: EncodedPair, edits: Sequence[Sequence[Copy]], engine: str = "fast") -> pd.DataFrame:
+    """A row for each list of edits to the target's run."""
+    changed = len(pair.prompts[1]) - pair.alignment.first
+    warn_if_long(model, len(edits) * changed * model.layers / 3, "these patches")
+    contrasts, states = patched(model, [pair], [Run(1, own) for own in edits], engine)
+    return contrasts.require_flip().table(contrasts.differences(states))
+
+
+@analysing
+def patched(model: Model, pairs: Sequence[EncodedPair], runs: Sequence[Run], engine: str) -> tuple[Contrasts, Tensor]:
+    """With each run's last state."""
     if engine not in ENGINES:
         raise HopdepthError(f"Unknown engine {engine!r}. Choose from: {', '.join(ENGINES)}.")
-    prompts, named = [side for pair in pairs for side in pair.prompts], np.ravel([pair.answers for pair in pairs])
-    runs = [*map(Run, range(len(prompts))), *(Run(copy.source ^ 1, [copy]) for copy in copies)]
-    if engine == "nnsight" and copies[0].site.part == RESIDUAL:
-        states = reference.last_states(model, prompts, runs)
+    prompts = [side for pair in pairs for side in pair.prompts]
+    every = [*map(Run, range(len(prompts))), *runs]
+    if engine == "nnsight" and runs[0].edits[0].site.part == RESIDUAL:
+        states = reference.last_states(model, prompts, every)
     else:
-        (states,) = run(
-            model if engine == "fast" else model.without_the_fast_pass(), prompts, [Read(model.layers)], runs
-        )
-    tops = [model.logits(some).argmax(-1) for some in states[: len(prompts)].split(model.most_read_out)]
-    top = np.where(named >= 0, named, torch.cat(tops).cpu())
-    # For each run, the logit of its source's token less that of the other. A clean run is its own source.
-    sources = np.array([*range(len(prompts)), *(copy.source for copy in copies)])
-    compared = torch.as_tensor(np.column_stack([top[sources], top[sources ^ 1]]), device=model.device)
-    logits = model.require_finite(model.token_logits(states, compared)).cpu().double().numpy()
-    clean, patched = np.split(logits[:, 0] - logits[:, 1], [len(prompts)])
-    source, top_text = sources[len(prompts) :], np.array(token_texts(model, top.tolist()), dtype=object)
-    gap = clean[source] + clean[source ^ 1]
-    table = pd.DataFrame(
-        {
-            "source": source,
-            "layer": [copy.site.layer for copy in copies],
-            "logit_diff": patched,
-            "recovery": (patched + clean[source ^ 1]) / np.where(gap == 0, np.nan, gap),
-            "source_logit_diff": clean[source],
-            "target_logit_diff": -clean[source ^ 1],
-            "source_top": top_text[source],
-            "target_top": top_text[source ^ 1],
-        }
-    )
-    return table[(top[source] != top[source ^ 1]) & (gap != 0)]
+        subject = model if engine == "fast" else model.without_the_fast_pass()
+        (states,) = run(subject, prompts, [Read(model.layers)], every)
+    return Contrasts(model, pairs, states[: len(prompts)]), states[len(prompts) :]

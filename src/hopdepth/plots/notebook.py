@@ -1,17 +1,15 @@
-"""A picture of each of the library's tables. Each function returns a matplotlib figure."""
+"""Pictures of the library's lenses and depths. Each function returns a matplotlib figure."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 
 from hopdepth.errors import HopdepthError
-from hopdepth.plots import heat
+from hopdepth.intervals import mean_depths, mean_interval
 from hopdepth.plots.data import Spec
-from hopdepth.plots.intervals import mean_depths, mean_interval
 from hopdepth.plots.kinds import conclusions, windows
 from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette, legend
 from hopdepth.plots.page import page
@@ -21,7 +19,7 @@ from hopdepth.tasks.levels import levels_of, nearest
 Plot = Callable[..., Figure]
 
 
-def _of_a_table(source: str, *columns: str) -> Callable[[Plot], Plot]:
+def of_a_table(source: str, *columns: str) -> Callable[[Plot], Plot]:
     def decorate(plot: Plot) -> Plot:
         @wraps(plot)
         def checked(table: pd.DataFrame, *args: Any, **kwargs: Any) -> Figure:
@@ -35,7 +33,7 @@ def _of_a_table(source: str, *columns: str) -> Callable[[Plot], Plot]:
     return decorate
 
 
-@_of_a_table("logit_lens", "hops", "layer", "p_answer")
+@of_a_table("logit_lens", "hops", "layer", "p_answer")
 def plot_lens(table: pd.DataFrame, column: str = "constrained_correct") -> Figure:
     """A column's mean at each layer, with a line for each difficulty."""
     if column not in list(choices := table.select_dtypes(["number", "bool"])):
@@ -49,7 +47,7 @@ def plot_lens(table: pd.DataFrame, column: str = "constrained_correct") -> Figur
     return figure
 
 
-@_of_a_table("story_depths", "hops", "measure", "depth", "solved")
+@of_a_table("story_depths", "hops", "measure", "depth", "solved")
 def plot_depths(table: pd.DataFrame) -> Figure:
     """Each measure's mean depth at each difficulty, over the stories that its slope rests on."""
     means = mean_depths(table).rename(columns={"difficulty": "hops"})
@@ -58,32 +56,6 @@ def plot_depths(table: pd.DataFrame) -> Figure:
     banded_lines(axes, means.assign(layer=means.hops), "measure", palette)
     axes.set(xlabel="Hops", ylabel="Depth (layers)", ylim=(0, None))
     legend(figure, "Measure", palette)
-    return figure
-
-
-@_of_a_table("patch", "layer", "position", "token", "recovery")
-def plot_patching(table: pd.DataFrame) -> Figure:
-    """Recovery at each layer and token."""
-    grid = heat.with_printable_tokens(table).assign(replaced=None)
-    figure = page(Spec("patching", _from_to(grid)), "", 0.12 * grid.position.nunique() + 2, 3.2)
-    heat.layers_by_tokens(figure.add_subplot(), grid, "recovery", **heat.recovery_scale(grid))
-    heat.colour_bar(figure, "Recovery", extend="max", **heat.recovery_scale(grid))
-    return figure
-
-
-@_of_a_table("patch_heads", "layer", "head", "recovery")
-def plot_heads(table: pd.DataFrame) -> Figure:
-    """Recovery for each attention head."""
-    grid, figure = (
-        table.pivot(index="layer", columns="head", values="recovery"),
-        page(Spec("heads", _from_to(table)), "", 5, 3.5),
-    )
-    colours, top, bottom = heat.recovery_scale(table, table.recovery.abs().max()).values()
-    axes = sns.heatmap(
-        grid, ax=figure.add_subplot(), cmap=colours, vmin=bottom, vmax=top, cbar_kws={"label": "Recovery"}
-    )
-    axes.invert_yaxis()
-    axes.set(xlabel="Head", ylabel="Layer")
     return figure
 
 
@@ -98,8 +70,3 @@ def plot_windows(shares: pd.DataFrame, model: str) -> Figure:
     with theme():
         named = shares.assign(model="", regime="", seed=None, task="")
         return windows.draw(named, Spec("", f"Blocks of {model} that cannot be run side by side"))
-
-
-def _from_to(table: pd.DataFrame) -> str:
-    first = heat.with_printable_tokens(table).iloc[0]
-    return f'Patching: from "{first.target_top}" back to "{first.source_top}"'

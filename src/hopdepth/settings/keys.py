@@ -117,6 +117,9 @@ class PatchingKeys(Section):
     kinds: Names = key(["siblings", "mixed"], "[Kinds of pair](../docs/method.md#patching) to patch")
     hops: Hops = key([3, 5], "Hop counts to patch")
     pairs: Count = key(6, "Pairs that flip, to keep for each hop count and link")
+    routes: Count = key(
+        10, "Pairs at each hop count whose [route](../docs/mechanisms.md#the-route) the target `route` finds"
+    )
     candidates: Stories = key(60, "Pairs among which to look for them")
     engine: Annotated[Literal["fast", "nnsight"], AnyCase, Must("fast or nnsight")] = key(
         "fast", "`fast`, or `nnsight`, the slow reference"

@@ -58,6 +58,39 @@ def figure_specs(study: Study, sources: Sequence[Source]) -> dict[str, Spec]:
     return {name: spec for name, spec in sorted(specs.items()) if spec}
 
 
+def route_spec(study: Study) -> Spec:
+    """Of the models that are trained from scratch, and those that are patched, each on its own task's pairs."""
+    patched = [one for key in study.patched for one in [Variant(key), *study.finetunes(key, longest_only=True)]]
+    taught = [
+        one
+        for key in study.patched
+        for one in study.every_finetune(key)
+        if one not in patched and one.task and one.task.teaches
+    ]
+    parts = []
+    for variant in [*study.from_scratch, *patched, *taught]:
+        sets = [pairs for _, pairs in study.sets.pair_sets(finetuned=variant.finetuned).values()]
+        if variant.task and variant.task.teaches:
+            sets = [StorySet(variant.task, variant.task.pair_kinds[-1].split)]
+        for pairs in [one for one in sets if one.task in study.sets.tested_on(variant)][:1]:
+            files = {table: [study.result(table, variant, pairs)] for table in ("routes", "route_edges")}
+            files["steps"] = [study.result("steps", variant, replace(pairs, split="test"))]
+            seed = f", seed {variant.seed}" * bool(variant.seed)
+            parts.append(Part(files, "", study.subject(variant.model).label, variant.regime_label + seed))
+    levels = tuple(study.own.levels) if study.own else ()
+    names = tuple(study.own.level_names.get(one, f"{one:g}") for one in levels) if study.own else ()
+    return Spec(
+        "route",
+        "The edges that carry a change",
+        "route",
+        parts=tuple(parts),
+        wording=study.sets.main.wording,
+        levels=levels,
+        level_names=names,
+        stand_ins=study.config.stand_ins,
+    )
+
+
 def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) -> Spec | None:
     sets, as_paper = study.sets, study.config.plots.selection == "paper"
     pairs = sets.pair_sets(finetuned=False).get(entry.pairs)

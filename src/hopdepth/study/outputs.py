@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from hopdepth.paper.tables import Cell
-from hopdepth.study.figures import figure_specs
+from hopdepth.study.figures import figure_specs, route_spec
 from hopdepth.study.naming import Variant, Work
 from hopdepth.study.plan import Study
 from hopdepth.study.questions import conclusion_cases, depth_sources, observation_plans
@@ -24,6 +24,7 @@ class Outputs:
         self.sources, self.observed = depth_sources(study), observation_plans(study)
         self.cases = conclusion_cases(study)
         self.figures = figure_specs(study, self.sources)
+        self.on_request = {spec.name: spec for spec in [route_spec(study)] if spec.parts}  # figures that take long
         self.table2 = [
             _cell(study, variant)
             for key in study.models

@@ -31,6 +31,11 @@ class Binding(Task):
                 random.Random(f"{draw.seed}:{name}:order").shuffle(lines)
             yield Story(name, " ".join([*lines, f"So {chains[answer][hops]} ="]), answer, hops, VALUES)
 
+    def counterfactuals(self, story: Story) -> list[Pair]:
+        other = VALUES[VALUES.index(story.answer) - 1]
+        changed, details = story.prompt.replace(f"= {story.answer}.", f"= {other}."), {"answers": [story.answer, other]}
+        return [Pair(story.id, story.id, story.hops, 1, story.prompt, changed, VALUES, details)]
+
     def pairs(self, kind: str, hops: Sequence[int], per_link: int, *, seed: int) -> list[Pair]:
         rng, pairs = random.Random(f"{seed}:binding:pairs"), []
         for story in self.generate([(each, per_link) for each in hops], seed=seed, split="pairs"):

@@ -60,6 +60,11 @@ def _follow(lines: dict[str, str], name: str) -> tuple[str, int]:
     return name, hops
 
 
+def _chain(lines: dict[str, str], name: str) -> list[str]:
+    """From its colour to the name."""
+    return [*_chain(lines, lines[name]), name] if name in lines else [name]
+
+
 @dataclass(frozen=True)
 class Pointer(Task):
     group: str = "pointer"
@@ -90,12 +95,30 @@ class Pointer(Task):
         return Lesson(f"{text} So", questions)
 
     def pairs(self, kind: str, hops: Sequence[int], per_link: int, *, seed: int) -> list[Pair]:
+        stories = self.generate([(each, per_link) for each in hops], seed=seed, split="pairs")
+        if kind == _REWIRED.name:
+            return [pair for story in stories for pair in self.counterfactuals(story)]
         rng, pairs = random.Random(f"{seed}:pointer:pairs"), []
-        for story in self.generate([(each, per_link) for each in hops], seed=seed, split="pairs"):
+        for story in stories:
             other = rng.choice([colour for colour in COLOURS if f"= {colour}." not in story.prompt])
             changed = story.prompt.replace(f"= {story.answer}.", f"= {other}.")
             cluster = {"cluster": story.details["twin"]}
             pairs.append(Pair(story.id, story.id, story.hops, 1, story.prompt, changed, COLOURS, cluster))
+        return pairs
+
+    def counterfactuals(self, story: Story) -> list[Pair]:
+        """One for each link, from the colour on. Its line points into another chain, and the hops stay the same."""
+        lines, (asked,), pairs = dict(_LINE.findall(story.prompt)), _ASKED.findall(story.prompt), []
+        for link, name in enumerate(_chain(lines, asked)[1:], start=1):
+            unused = [colour for colour in story.candidates if colour not in lines.values()]
+            others = (
+                _chain(lines, other) for other in (list(lines)[: list(lines).index(name)] if link > 1 else unused)
+            )
+            if other := next((one for one in others if len(one) == link and one[0] != story.answer), None):
+                changed = story.prompt.replace(f"{name} = {lines[name]}.", f"{name} = {other[-1]}.")
+                details = {"answers": [story.answer, other[0]], "cluster": self.about(story)["cluster"]}
+                about = (f"{story.id}-{link}", story.id, story.hops, link)
+                pairs.append(Pair(*about, story.prompt, changed, story.candidates, details))
         return pairs
 
     def recognises(self, story: Story) -> bool:
@@ -164,8 +187,9 @@ class Length(Pointer):
 
 
 _PAIRS = PairKind("pointer", "pointer pairs", "The colour at the head of the chain that is asked for is replaced.")
+_REWIRED = PairKind("rewired", "rewired pairs", "One link points into another chain.", "rewired", each_link=True)
 TASKS = [
-    Pointer("pointer", "pointer-twins-letters", pair_kinds=(_PAIRS,), teaches=True, control="pointer-control"),
+    Pointer("pointer", "pointer-twins-letters", pair_kinds=(_PAIRS, _REWIRED), teaches=True, control="pointer-control"),
     Control("pointer-control", "pointer-control-letters", arm_of="pointer"),
     Length(
         "pointer-length",

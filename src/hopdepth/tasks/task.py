@@ -88,6 +88,18 @@ class Task:
     def pairs(self, kind: str, hops: Sequence[int], per_link: int, *, seed: int) -> list[Pair]:
         raise NotImplementedError
 
+    def counterfactuals(self, story: Story) -> list[Pair]:
+        """By default the one in its details, if it has one."""
+        if "counterfactual" not in story.details:
+            return []
+        details: dict[str, Any] = {"any_length": True}
+        if "cluster" in story.details:
+            details = {"cluster": str(story.details["cluster"]).strip()} | details
+        if (answer := story.details.get("counterfactual_answer", story.answer)) != story.answer:
+            details["answers"] = [story.answer, answer]
+        link, changed = story.details.get("link", 1), story.details["counterfactual"]
+        return [Pair(story.id, story.id, story.hops, link, story.prompt, changed, story.candidates, details)]
+
     def lesson(self, longest: int, rng: random.Random) -> Lesson:
         """A fresh context, and every question about it. None has more hops than `longest`."""
         raise NotImplementedError

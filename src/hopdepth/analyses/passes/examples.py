@@ -9,8 +9,9 @@ import torch
 from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.run import run
 from hopdepth.engine.sites import EVERY, WEIGHTS, Read
+from hopdepth.patching.contrasts import NoFlip
 from hopdepth.patching.flips import find_flips
-from hopdepth.patching.recovery import NoFlip, patch
+from hopdepth.patching.recovery import patch
 from hopdepth.prompts.joining import encode_prompts
 from hopdepth.prompts.tokens import Tokens, token_texts
 from hopdepth.tasks.records import Pair

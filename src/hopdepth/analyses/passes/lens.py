@@ -21,12 +21,14 @@ _RESIDUAL = [f"{name}_{tokens}" for name in ("contribution", "cosine") for token
 
 
 @analysing
-def logit_lens(model: Model, stories: Sequence[Story], *, readout: Readout | None = None) -> pd.DataFrame:
-    """What the final token predicts at each layer from 0 to L: a row for each story and layer.
+def logit_lens(
+    model: Model, stories: Sequence[Story], position: int = -1, *, readout: Readout | None = None
+) -> pd.DataFrame:
+    """What the token at `position` predicts at each layer from 0 to L: a row for each story and layer.
 
     `readout`, such as a tuned lens, takes the place of the model's own norm and head below layer L.
     """
-    return lens_tables(Trial(model, Stories.of(stories), ["lens"], readout=readout))[0]
+    return lens_tables(Trial(model, Stories.of(stories), ["lens"], readout=readout, position=position))[0]
 
 
 def lens_tables(trial: Trial) -> list[pd.DataFrame]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.run import run
 from hopdepth.engine.scores import Scores
 from hopdepth.engine.sites import ATTENTION, BLOCK, EVERY, Read
+from hopdepth.errors import HopdepthError
 from hopdepth.prompts.answers import Scoring, encode_stories
 from hopdepth.runtime.files import PathLike, digest, file_digest
 from hopdepth.runtime.locations import PACKAGE
@@ -39,11 +41,19 @@ class Trial:
     seed: int = 0
     readout: Readout | None = None
     folder: Path | None = None  # for finished chunks. It must serve this trial alone
+    position: int = -1  # the token of each prompt that is taken as its last
     _passes: dict[range, dict[str, Tensor]] = field(default_factory=dict)
 
     @cached_property
     def scoring(self) -> Scoring:
-        return encode_stories(self.model, self.stories)
+        scoring, position = encode_stories(self.model, self.stories), self.position
+        shortest = min(map(len, scoring.prompts))
+        if not (isinstance(position, Integral) and -shortest <= position < shortest):
+            raise HopdepthError(
+                f"position must be a token's index from {-shortest} to {shortest - 1}, as the shortest prompt has "
+                f"{shortest} tokens, not {position!r}."
+            )
+        return Scoring([prompt[: position % len(prompt) + 1] for prompt in scoring.prompts], scoring.judgings)
 
     @cached_property
     def chunks(self) -> list[range]:

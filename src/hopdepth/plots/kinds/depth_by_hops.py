@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from hopdepth.intervals import mean_interval
 from hopdepth.plots.data import Spec, span
-from hopdepth.plots.intervals import mean_interval
 from hopdepth.plots.lines import legend
 from hopdepth.plots.page import facets
 from hopdepth.plots.style import distinct_colours

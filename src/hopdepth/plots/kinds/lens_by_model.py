@@ -6,8 +6,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from hopdepth.intervals import mean_interval
 from hopdepth.plots.data import Spec, per_variant, span
-from hopdepth.plots.intervals import mean_interval
 from hopdepth.plots.lines import banded_lines
 from hopdepth.plots.page import page
 from hopdepth.plots.style import distinct_colours, measure_label

@@ -6,8 +6,8 @@ from functools import partial
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hopdepth.intervals import balanced_mean_interval
 from hopdepth.plots.data import Spec, per_variant, span
-from hopdepth.plots.intervals import balanced_mean_interval
 from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette, legend
 from hopdepth.plots.page import NO_PAIR, facets, variant_groups, variant_labels
 from hopdepth.plots.style import distinct_colours

@@ -3,8 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hopdepth.intervals import mean_interval
 from hopdepth.plots.data import Spec, per_variant, span
-from hopdepth.plots.intervals import mean_interval
 from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette
 from hopdepth.plots.page import facets, variant_groups, variant_labels
 

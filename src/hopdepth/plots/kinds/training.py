@@ -6,8 +6,8 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from hopdepth.intervals import mean_interval
 from hopdepth.plots.data import Spec, labelled, span
-from hopdepth.plots.intervals import mean_interval
 from hopdepth.plots.lines import legend
 from hopdepth.plots.page import facets
 from hopdepth.plots.style import distinct_colours

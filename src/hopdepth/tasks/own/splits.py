@@ -18,6 +18,7 @@ from hopdepth.tasks.own.covariates import covariate, named_details
 from hopdepth.tasks.own.rows import column_name
 from hopdepth.tasks.own.stories import read_stories
 from hopdepth.tasks.records import Pair, Story
+from hopdepth.tasks.registry import OWN, tasks
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,9 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
 
     levels = nearest([story.hops for story in test], levels_of([story.hops for story in test]))
     pairs = [
-        _pair(story, level) for story, level in zip(test, levels, strict=True) if "counterfactual" in story.details
+        replace(pair, hops=level)
+        for story, level in zip(test, levels, strict=True)
+        for pair in tasks()[OWN].counterfactuals(story)
     ]
     log.info(
         "%s: %d stories to test on, %d with a counterfactual; %d to train on.", file, len(test), len(pairs), len(train)
@@ -78,14 +81,6 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
             raise HopdepthError(f"{file}: {error}") from None
     test = [replace(story, details=_kept(story, "twin")) for story in test]
     return TaskFiles([replace(story, details={}) for story in train], test, pairs, described)
-
-
-def _pair(story: Story, hops: float) -> Pair:
-    details: dict[str, Any] = _cluster(story) | {"any_length": True}
-    if (answer := story.details.get("counterfactual_answer", story.answer)) != story.answer:
-        details["answers"] = [story.answer, answer]
-    link, changed = story.details.get("link", 1), story.details["counterfactual"]
-    return Pair(story.id, story.id, hops, link, story.prompt, changed, story.candidates, details)
 
 
 def _kept(story: Story, *keys: str) -> dict[str, Any]:

@@ -1,10 +1,15 @@
-"""Means with 95% intervals, as the figures draw them."""
+"""Means with 95% intervals."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
+from hopdepth.errors import HopdepthError, listed
 from hopdepth.tasks.levels import level_numbers, levels_of, nearest
+
+_CELLS = ("hops", "control", "layer", "head", "position", "sender", "receiver")
 
 
 def mean_interval(table: pd.DataFrame, by: list[str], value: str) -> pd.DataFrame:
@@ -67,3 +72,30 @@ def harmful_shares(windows: pd.DataFrame) -> pd.DataFrame:
     difficulty = windows.difficulty.groupby(level_numbers(windows.difficulty)).transform("median")
     cells = windows.assign(difficulty=difficulty).groupby(["difficulty", "first", "last"]).harmful
     return cells.agg(harmed="mean", scouts="size").reset_index()
+
+
+def mean_effects(table: pd.DataFrame, by: Sequence[str] | None = None) -> pd.DataFrame:
+    """Over the pairs of a patching or knockout table: each cell's `mean`, its 95% interval, and the `pairs` in it.
+
+    Recovery is weighted by how far each pair flips, so that one which barely does cannot move it. The mean of a
+    knockout is its change in the logit difference. By default there is a row for each difficulty and cell.
+    """
+    if not (isinstance(table, pd.DataFrame) and {"recovery", "intact_logit_diff"} & set(table) and len(table)):
+        raise HopdepthError("mean_effects takes the table that a patching function or `knock_out` gives.")
+    keys = [name for name in _CELLS if name in table] if by is None else listed("by", by)
+    if not keys or not set(keys) <= set(table):
+        raise HopdepthError(f"by must be a list out of {list(table)}, not {keys}.")
+    if "recovery" in table:
+        value, weight = table.recovery, (table.source_logit_diff - table.target_logit_diff).abs()
+    else:
+        value, weight = table.logit_diff - table.intact_logit_diff, 1.0
+    # By number, since a knockout's layers may be tuples, which cannot be sorted among numbers.
+    cell = table.groupby(keys, sort=False, dropna=False).ngroup()
+    rows = pd.DataFrame({"cell": cell, "pair": table.get("pair", 0), "value": value, "weight": weight})
+    rows = rows.groupby(["cell", "pair"], as_index=False).mean().assign(whole=0)
+    means = balanced_mean_interval(rows, ["cell"], "value", stratum="whole", cluster="pair", weight=rows.weight)
+    return (
+        table.loc[~cell.duplicated().to_numpy(), keys]
+        .reset_index(drop=True)
+        .join(means.drop(columns="cell").rename(columns={"n": "pairs"}))
+    )

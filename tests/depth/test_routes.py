@@ -1,0 +1,69 @@
+"""The route must be the one that was wired."""
+
+from dataclasses import replace
+
+import circuits
+import pytest
+from pointer_model import save_pointer_model
+
+from hopdepth.depth import route
+from hopdepth.errors import HopdepthError
+from hopdepth.models import load_model
+from hopdepth.stories import Story, generate_stories
+from hopdepth.tasks.registry import tasks
+
+
+def recoloured(stories, word_for):
+    """Each with a counterfactual in which the word that gives its answer has another colour."""
+    for story in stories:
+        other = circuits.COLOURS[circuits.COLOURS.index(story.answer) - 1]
+        changed = story.prompt.replace(word_for(story, story.answer), word_for(story, other))
+        yield replace(story, details={"counterfactual": changed, "counterfactual_answer": other})
+
+
+def test_a_chain_through_mlps_at_a_storys_token_is_found_edge_for_edge():
+    model, stories = circuits.chains({1: [5], 2: [2, 5], 3: [1, 3, 4]}, 6)
+    found = route(model, list(recoloured(stories, lambda story, colour: f"{story.hops}{colour}")), pairs=2)
+    assert found.summary.chain.tolist() == found.summary.steps.tolist() == [1, 2, 3]
+    assert found.summary.together.tolist() == pytest.approx([1, 1, 1], abs=1e-3)
+    hardest = found.edges[found.edges.pair_id == "s2"]
+    assert hardest.sender.tolist() == ["embedding", "1.mlp", "3.mlp", "4.0"] and hardest.in_chain.all()
+    assert hardest.receiver.tolist() == ["1.mlp", "3.mlp", "4.0.v", "logits"]
+    given = next(place for place, word in enumerate(stories[2].prompt.split()) if word.startswith("3"))
+    assert hardest.position.tolist() == [given, given, 19, 19]
+    assert len(found.plot().axes) == 3
+
+
+def test_a_link_in_each_block_is_a_chain_of_queries(tmp_path):
+    save_pointer_model(tmp_path, layers=4)
+    lines = "a = red. x = blue. b = a. y = x. c = b. z = y."
+    names = {1: ("a", "x"), 2: ("b", "y"), 3: ("c", "z")}
+    stories = [
+        Story(own, f"{lines} So {own} =", "red", hops, ("red", "blue"), {"counterfactual": f"{lines} So {other} ="})
+        for hops, (own, other) in names.items()
+    ]
+    found = route(load_model(tmp_path), stories)
+    assert found.summary.chain.tolist() == [1, 2, 3] and (found.summary.together > 0.8).all()
+    assert found.edges.query("pair_id == 'c' and in_chain").receiver.tolist() == ["1.0.q", "2.0.q", "3.0.q", "logits"]
+
+
+def test_blocks_that_could_each_take_any_hop_give_a_chain_as_long_as_the_hops():
+    model, stories = circuits.upstream()
+    easy = [story for story in stories if story.hops <= 3]
+    found = route(model, list(recoloured(easy, lambda _, colour: f"={colour}")), pairs=1)
+    assert found.summary.chain.tolist() == found.summary.steps.tolist() == [1, 2, 3]
+
+
+def test_a_rewired_line_leads_to_another_colour_in_as_many_hops():
+    text, task = "a = red. x = blue. b = a. y = x. c = b. So c =", tasks()["pointer"]
+    pairs = task.counterfactuals(Story("s", text, "red", 3, ("red", "blue", "pink")))
+    changes = [("red", "pink"), ("b = a", "b = x"), ("c = b", "c = y")]
+    assert [pair.counterfactual for pair in pairs] == [text.replace(*change) for change in changes]
+    for pair in task.pairs("rewired", [2, 5], 30, seed=0):
+        changed = Story("s", pair.counterfactual, pair.details["answers"][1], pair.hops, pair.candidates)
+        assert task.examine([changed]).loc[0, ["label", "shortest_path"]].tolist() == ["entailed", pair.hops]
+
+
+def test_stories_without_counterfactuals_are_told_so(tiny_gpt2):
+    with pytest.raises(HopdepthError, match="No story has a counterfactual"):
+        route(tiny_gpt2, generate_stories([2], 2, seed=0))
