@@ -33,6 +33,10 @@ rule route:
         route_files,
 
 
+onstart:
+    prepare_cluster()
+
+
 onsuccess:
     if any(job.rule.name == "report" for job in workflow.dag.jobs):
         print(closing_words(stand_ins=STUDY.config.stand_ins), flush=True)

@@ -17,7 +17,7 @@ from hopdepth.stories import generate_stories
 HERE = Path(__file__).parent
 SOLVES_POINTER = HERE.parent / "results/reference/conclusions/weights/gpt2-lora-pointer-seed1"
 MODELS = ["gpt2", "pythia-160m-deduped"]
-PARTS = ["grid", "curves", "heads", "edges", "lens", "prefix", "measures", "finetuning", "stories", "deep"]
+PARTS = ["grid", "mixed", "curves", "heads", "edges", "lens", "prefix", "measures", "finetuning", "stories", "deep"]
 Result = dict[str, Any]
 _fastest: dict[str, Result] = {}
 
@@ -81,7 +81,7 @@ class Comparisons:
 
 def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, notes: list[str]) -> None:
     task: Result = {"model": model}
-    if {"grid", "curves", "heads"} & set(parts):
+    if {"grid", "mixed", "curves", "heads"} & set(parts):
         pair = task | measure("pick_pair", task)
         notes.append(
             f"{model}: the pair has {len(pair['source_ids'])} tokens, and the link is token {pair['replaced']}."
@@ -93,6 +93,14 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
         theirs = measure("patching", pair | {"curves": False, "engine": "nnsight"})
         table.add("Grid", model, "nnsight, a pass a cell", 55, mine, theirs)
         table.add("Grid", model, "nnsight, a batch a layer", 11, mine, measure("batched_grid", pair))
+    if "mixed" in parts:
+        exact, mixed = (measure("patching", pair | {"curves": False, "engine": one}) for one in ("fast", "mixed"))
+        found = (
+            f"make the grid {exact['seconds'] / mixed['seconds']:.2f} times as fast (target: 1.6), and move a logit "
+            f"difference by up to {np.abs(np.subtract(exact['values'], mixed['values'])).max():.1e}"
+        )
+        unused = f"were too rough, by {mixed['largest_error']:.3f}" if mixed["largest_error"] else "cannot be used here"
+        notes.append(f"{model}: mixed products {found if mixed['engine'] == 'mixed' else unused}.")
     if "curves" in parts:
         mine = ours("patching", pair | {"curves": True, "engine": "fast"})
         theirs = measure("patching", pair | {"curves": True, "engine": "nnsight"})

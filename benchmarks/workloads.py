@@ -55,7 +55,12 @@ def patching(task: Task) -> Task:
     patch(model, task["source"], task["target"], [length - 1], engine=task["engine"])
     seconds, table = timed(lambda: patch(model, task["source"], task["target"], positions, engine=task["engine"]))
     flops = useful.patching(model, length, task["replaced"], positions)
-    return {"seconds": seconds, "values": table.logit_diff.tolist(), **useful.speeds(model, flops, seconds)}
+    return {
+        "seconds": seconds,
+        "values": table.logit_diff.tolist(),
+        **table.attrs,
+        **useful.speeds(model, flops, seconds),
+    }
 
 
 @torch.no_grad()

@@ -17,7 +17,7 @@ from hopdepth.finetuning.recipe import TRAINING_VERSION
 from hopdepth.loading import manifests
 from hopdepth.loading.catalogue import catalogue
 from hopdepth.report.closing import closing_words
-from hopdepth.runtime import ledger, locks
+from hopdepth.runtime import ledger, locks, slurm
 from hopdepth.runtime.fingerprints import code_digest
 from hopdepth.settings.files import BASE, merged, read_overrides, tidied
 from hopdepth.study import naming, targets
@@ -161,14 +161,17 @@ def resources_for(kind):
     def resource(name):
         def value(wildcards, attempt):
             lacked = sizing.shortages(kind, wildcards, attempt)
-            asked = sizing.request(STUDY, work_of(kind, wildcards), lacked)
+            asked = sizing.request(STUDY, work := work_of(kind, wildcards), lacked)
+            if workflow.non_local_exec:
+                usual = {"slurm_partition": default_resource("slurm_partition")}
+                asked = slurm.trimmed(usual | asked, sizing.needed_mb(STUDY, work))
             # None would take the place of the profile's default.
             return asked.get(name, default_resource(name))
 
         return value
 
     names = ["mem_mb", "runtime"]
-    names += ["gpu", "gpu_model", "gres"] if STUDY.config.cluster.gpus else []
+    names += ["gpu", "gpu_model", "gres", "nodes"] if STUDY.config.cluster.gpus else []
     for key, name in GPU_KEYS.items():
         names += [name] * any(getattr(gpu, key) for gpu in STUDY.config.cluster.gpus)
     return {name: resource(name) for name in names}
@@ -177,6 +180,17 @@ def resources_for(kind):
 def default_resource(name):
     default = (workflow.resource_settings.default_resources or {}).get(name)
     return default and str(default.raw).strip("\"'")
+
+
+def prepare_cluster():
+    if "slurm" not in type(workflow.executor_settings).__module__:
+        return
+    slurm.resubmit_when_preempted()
+    for job in workflow.dag.needrun_jobs():
+        asked = dict(job.resources.items())
+        if not job.is_local and (why := slurm.refusal(asked, job.threads)):
+            name = " ".join([job.rule.name, *job.wildcards])
+            raise WorkflowError(f"The job {name} can never start. It asks for {why}.")
 
 
 def doubt_about(step, wildcards, outputs):

@@ -8,6 +8,7 @@ import pytest
 
 from hopdepth.analyses.chunks import resumable
 from hopdepth.errors import HopdepthError
+from hopdepth.loading.tiny import save_tiny_model
 from hopdepth.runtime.files import atomic, remove_leftovers
 from hopdepth.tables import read_provenance, read_table, write_csv, write_table
 
@@ -67,3 +68,14 @@ def test_an_analysis_goes_on_from_its_last_chunk(tmp_path):
     (tmp_path / "chunk-0/1.parquet").unlink()
     (tmp_path / "chunk-2/0.parquet").write_bytes(b"PAR1")
     assert resumable(tmp_path, [[1, 2], [3, 4], [5]], compute, "items")[1].equals(sums) and computed[4:] == [1, 5]
+
+
+@pytest.mark.parametrize(("mask", "mode"), [(0o027, 0o640), (0o077, 0o600)])
+def test_weights_can_be_read_by_whom_the_umask_allows(tmp_path, mask, mode):
+    before = os.umask(mask)
+    try:
+        with atomic(tmp_path / "finetune") as scratch:
+            save_tiny_model(scratch, "gpt2")
+    finally:
+        os.umask(before)
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "finetune").iterdir()} == {mode}

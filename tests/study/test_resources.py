@@ -69,7 +69,8 @@ def test_a_site_may_ask_by_gres_and_spread_an_analysis_but_not_name_a_card_with_
         "gpu:a100:2",
         "a100-40gb",
         "long",
-    ) and "gpu" not in asked
+    )
+    assert "gpu" not in asked and asked["nodes"] == 1
     with pytest.raises(HopdepthError, match="cannot hold a hyphen"):
         Study({"cluster": {"gpus": [{"memory_gb": 80, "model": "a100-80gb"}]}})
 
@@ -150,3 +151,17 @@ def test_a_lock_is_cleared_only_when_its_owner_is_dead(tmp_path, monkeypatch, ow
         write_json(".snakemake/hopdepth/owners/a.json", {"host": host, "pid": os.getpid(), "started": -100})
     locks.clear_abandoned_lock()
     assert lock.exists() == (owner not in ("dead", "number reused"))
+
+
+def test_mig_devices_count_as_gpus(three_cards, tmp_path, monkeypatch):
+    listed = "GPU 0: A100 (UUID: GPU-a)\\n  MIG 3g.40gb  Device  0: (UUID: MIG-x)\\n"
+    listed += "  MIG 1g.10gb+me Device  1: (UUID: MIG-y)"
+    cards = "0, GPU-a, [N/A]\\n1, GPU-b, 20000"
+    (tmp_path / "nvidia-smi").write_text(
+        f"#!/bin/sh\nif [ $1 = -L ]; then printf '{listed}\\nGPU 1: A10 (UUID: GPU-b)'; else printf '{cards}'; fi"
+    )
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-y")
+    assert gpus.visible_gpus() == {"MIG-y": 10_000}
+    gpus.visible_gpus.cache_clear()
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    assert gpus.visible_gpus() == {"MIG-x": 40_000, "MIG-y": 10_000, "GPU-b": 20_971}

@@ -95,6 +95,18 @@ def test_a_model_that_is_gated_missing_or_too_large_says_what_to_do_and_stops_no
     assert "Does not fit: lab/huge needs about" in run_with(hub, tmp_path, "estimate").stdout
 
 
+def test_weights_that_a_repository_holds_twice_are_fetched_and_counted_once(hub, tmp_path):
+    weights = hub.files.pop("model.safetensors")
+    index = {"metadata": {}, "weight_map": dict.fromkeys(load(weights), "shard.safetensors")}
+    hub.files |= dict.fromkeys(["shard.safetensors", "consolidated.safetensors"], weights)
+    hub.files["model.safetensors.index.json"] = json.dumps(index).encode()
+    (tmp_path / "config.yaml").write_text("models: [lab/open]")
+    run_with(hub, tmp_path, "run", manifest("open"))
+    assert not any("consolidated" in path for path in hub.asked)
+    counted = json.loads((tmp_path / manifest("open")).read_text())["size"]["parameters"]
+    assert counted == sum(weight.numel() for weight in load(weights).values())
+
+
 def test_a_pickle_fails_at_the_fetch_and_is_fetched_once_it_is_allowed(hub, tmp_path):
     torch.save(load(hub.files.pop("model.safetensors")), pickled := io.BytesIO())
     hub.files["pytorch_model.bin"] = pickled.getvalue()

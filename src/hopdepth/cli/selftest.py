@@ -19,13 +19,20 @@ from hopdepth.analyses.passes.examples import attention_to
 from hopdepth.analyses.passes.lens import logit_lens
 from hopdepth.analyses.passes.perplexity import text_perplexity
 from hopdepth.analyses.passes.trial import tables_of
-from hopdepth.engine.model import Model
+from hopdepth.engine.model import Model, analysing
+from hopdepth.engine.run import run
+from hopdepth.engine.sites import Read, Run, side_by_side
 from hopdepth.loading.tiny import story_tokenizer
 from hopdepth.loading.weights import DTYPES, usable_device
 from hopdepth.loading.wrapping import wrap_model
-from hopdepth.patching import patch, patch_heads
+from hopdepth.patching import knock_out, patch, patch_edges, patch_heads, patch_together
+from hopdepth.patching.pairs import encode_pair
+from hopdepth.patching.recovery import SITES
+from hopdepth.patching.routes import route_of
+from hopdepth.prompts.joining import encode_prompts
 from hopdepth.runtime.files import write_json
 from hopdepth.stories import generate_stories
+from hopdepth.tasks.family.names import NAMES
 from hopdepth.tasks.sets import Stories
 
 Row = dict[str, Any]
@@ -42,9 +49,11 @@ _SIZES: dict[str, dict[str, tuple[int, ...]]] = {
     "qwen2": {"real": (28, 3584, 28, 152064, 18944, 4), "toy": (3, 32, 4, 4096, 64, 2)},  # Qwen2.5-7B
 }
 _STORIES = generate_stories([2, 4, 6], 6, seed=0)
-_PAIR, _ANSWERS = (_STORIES[-1].prompt, _STORIES[-1].prompt.replace(" is ", " has ", 1)), ("son", "aunt")
-# The mean difference from plain passes, in logits or nats; of the cutoff, the share of cells that differ.
-_TOLERANCE = {"float32": 5e-3, "bfloat16": 0.15}
+_TEXTS = [" ".join(words) for words in (NAMES[0][:16], NAMES[1][:16])]  # every token differs, so effects are large
+_PAIR, _ANSWERS = (f"{_TEXTS[0]} is", f"{_TEXTS[1]} is"), ("son", "aunt")
+# The difference from plain passes as a share of the effect. An edit that does nothing gives 1.
+_TOLERANCE = {"float32": 0.02, "bfloat16": 0.5}
+_NO_EFFECT = 1e-4  # in logits or nats
 
 
 def selftest(device: str | None, output: Path) -> bool:
@@ -78,7 +87,9 @@ def _checks(kind: str, dtype: str, device: torch.device) -> Iterator[Row]:
         shape = dict(zip(_KEYS, _SIZES[kind]["real" if device.type == "cuda" else "toy"], strict=False))
         torch.manual_seed(0)
         with device:
-            network = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **shape), dtype=DTYPES[dtype])
+            network = AutoModelForCausalLM.from_config(
+                AutoConfig.for_model(kind, initializer_range=shape["hidden_size"] ** -0.5, **shape), dtype=DTYPES[dtype]
+            )
         made.append(wrap_model(network.eval().requires_grad_(False), story_tokenizer(), name=kind))
         return {"result": f"FAILED: the fast engine declines it, as {made[0].declined}" if made[0].declined else "ok"}
 
@@ -86,8 +97,9 @@ def _checks(kind: str, dtype: str, device: torch.device) -> Iterator[Row]:
     if not made:
         return
     model, plain = made[0], made[0].without_the_fast_pass()
-    for name, analysis in _ANALYSES.items():
-        yield _tried(name, partial(_compared, analysis, model, plain, _TOLERANCE[dtype]))
+    for name, analysis in (_ANALYSES | (_IN_FLOAT32 if dtype == "float32" else {})).items():
+        yield _tried(name, partial(_compared, analysis, model, plain, _TOLERANCE[dtype] / (5 if name in _LARGE else 1)))
+    yield _tried("whole patches and knockouts", partial(_known_results, model, _TOLERANCE[dtype]))
     yield _tried("perplexity and attention", partial(_against_transformers, model, _TOLERANCE[dtype]))
     yield _tried("out of memory", partial(_out_of_memory, model, _TOLERANCE[dtype]))
     if dtype == "float32":
@@ -103,26 +115,76 @@ def _tried(name: str, check: Callable[[], Row]) -> Row:
         return {"check": name, "result": f"FAILED: {error!r:.300}"}
 
 
-def _patched(model: Model, site: str) -> Any:
-    return patch(model, *_PAIR, range(2, 40, 6), site=site, answers=_ANSWERS).logit_diff
+def _effect(function: Callable[..., Any], **options: Any) -> Callable[[Model], Any]:
+    def effect(model: Model) -> Any:
+        table = function(model, *_PAIR, answers=_ANSWERS, **options)
+        return table.logit_diff - table.target_logit_diff
+
+    return effect
 
 
-def _table(model: Model, name: str) -> Any:
-    return tables_of(model, Stories.of(_STORIES[:: 3 if name == "skipping" else 1]), [name])[name]
+def _moved(name: str, column: str, reference: str) -> Callable[[Model], Any]:
+    """A column of a story's table, less its value in the story's `first` or `last` row."""
+
+    def effect(model: Model) -> Any:
+        table = tables_of(model, Stories.of(_STORIES[:: 3 if name == "skipping" else 1]), [name])[name]
+        return table[column] - table.groupby("story_id")[column].transform(reference)
+
+    return effect
 
 
+def _side_by_side(model: Model) -> Any:
+    runs = [Run(0), *(Run(0, side_by_side(first, model.layers)) for first in range(1, model.layers))]
+    logits = model.logits(run(model, encode_prompts(model, _PAIR[:1]), [Read(model.layers)], runs)[0])
+    return (logits[1:, :100] - logits[0, :100]).flatten().cpu()
+
+
+def _knocked_out(model: Model) -> Any:
+    table = knock_out(model, _PAIR[0], range(12), answers=_ANSWERS)
+    return table.logit_diff - table.intact_logit_diff
+
+
+def _route(model: Model) -> Any:
+    edges, together, _ = route_of(model, encode_pair(model, "Amy is a", "Paul is a", answers=_ANSWERS))
+    return [together, *np.pad(edges.recovery.nlargest(5), (0, 5))[:5]]
+
+
+# Each gives effects, which are all 0 if its edits do nothing.
 _ANALYSES: dict[str, Callable[[Model], Any]] = {
-    "lens and residual": lambda model: [*_table(model, "lens").answer_loss, *_table(model, "residual").cosine_all],
-    "cutoff": lambda model: _table(model, "cutoff").right.astype(float),
-    "skipping": lambda model: np.log(_table(model, "skipping").p_skipped),
-    **{f"patching, {site}": partial(_patched, site=site) for site in ("residual", "attention", "mlp")},
-    "patching, heads": lambda model: patch_heads(model, *_PAIR, answers=_ANSWERS).logit_diff,
+    "lens": _moved("lens", "answer_loss", "first"),
+    "residual": _moved("residual", "contribution_all", "first"),
+    "cutoff": _moved("cutoff", "mean_lead", "last"),
+    "skipping": _moved("skipping", "effect", "first"),
+    "steps": analysing(_side_by_side),
+    **{f"patching, {site}": _effect(patch, positions=range(4, 17, 4), site=site) for site in SITES},
+    "patching, heads": _effect(patch_heads),
+    "patching, heads at a token": _effect(patch_heads, positions=[16]),
+    "edges": _effect(patch_edges, into=["1.mlp", "2.0.q", "2.0.k", "2.0.v"]),
+    "edges, estimated": _effect(patch_edges, method="gradient"),
+    "knockouts": _knocked_out,
 }
+_LARGE = ("lens", "residual", "cutoff", "steps")  # their effects are far above any rounding
+_IN_FLOAT32 = {"mixed products": _effect(patch_heads, engine="mixed"), "route": analysing(_route)}
 
 
 def _judged(found: Any, expected: Any, tolerance: float) -> Row:
-    difference = float(np.abs(np.subtract(found, expected)).mean())
-    return {"result": "ok" if difference <= tolerance else "FAILED: it differs", "difference": difference}
+    """On the strongest tenth of the effects, since in bfloat16 the rest may be mostly rounding."""
+    found, expected = np.asarray(found, float), np.asarray(expected, float)
+    strongest = np.argsort(-np.abs(expected))[: max(3, len(expected) // 10)]
+    if not (effect := float(np.abs(expected[strongest]).mean())) > _NO_EFFECT:
+        return {"result": "FAILED: it has no effect"}
+    difference = np.abs(found - expected)
+    share = max(float(difference[strongest].mean()), float(difference.mean())) / effect
+    return {"result": "ok" if share <= tolerance else "FAILED: it differs", "effect": effect, "off by": share}
+
+
+def _known_results(model: Model, tolerance: float) -> Row:
+    """The two passes share their edits, and so could agree on wrong ones."""
+    whole = patch_together(model, *_PAIR, _ANSWERS, layer=1, controls=0).iloc[0]
+    every = [tuple(range(1, model.layers + 1))]
+    blind = [knock_out(model, text, range(16), layers=every, answers=_ANSWERS).logit_diff[0] for text in _PAIR]
+    gap = whole.source_logit_diff - whole.target_logit_diff
+    return _judged([whole.logit_diff - whole.target_logit_diff, gap + blind[0] - blind[1]], [gap, gap], tolerance)
 
 
 def _compared(analysis: Callable[[Model], Any], model: Model, plain: Model, tolerance: float) -> Row:
@@ -138,7 +200,7 @@ def _against_transformers(model: Model, tolerance: float) -> Row:
     ids = model.tokenizer(_PAIR[0], return_tensors="pt").input_ids.to(model.device)
     loss = np.log(text_perplexity(model, _PAIR[0], window=128, stride=64))
     to_itself = attention_to(model, _PAIR[0], 0).query("position == 0").attention.mean()
-    return _judged([loss, to_itself], [float(model.network(ids, labels=ids).loss), 1], tolerance)
+    return _judged([loss, to_itself], [float(model.network(ids, labels=ids).loss), 1], tolerance / 20)
 
 
 def _out_of_memory(model: Model, tolerance: float) -> Row:
@@ -153,7 +215,9 @@ def _out_of_memory(model: Model, tolerance: float) -> Row:
         found = logit_lens(greedy, stories).answer_loss
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0, model.device)
-    return _judged(found, expected, tolerance) if greedy.chunk_rows < 10**6 else {"result": "FAILED: none came about"}
+    return (
+        _judged(found, expected, tolerance / 20) if greedy.chunk_rows < 10**6 else {"result": "FAILED: none came about"}
+    )
 
 
 def _training_step(model: Model) -> Row:
@@ -169,4 +233,6 @@ def _training_step(model: Model) -> Row:
     before = logit_lens(model, _STORIES[:8]).groupby("layer").answer_loss.mean().iloc[-1]
     with TemporaryDirectory() as folder:
         losses = finetune(model, _STORIES[:8], Recipe("lora", epochs=2, warmup_steps=0), Path(folder))[1].loss
-    return _judged(losses[0], before, 5e-3) if losses[1] < losses[0] else {"result": "FAILED: the loss did not fall"}
+    return (
+        _judged([losses[0]], [before], 1e-3) if losses[1] < losses[0] else {"result": "FAILED: the loss did not fall"}
+    )

@@ -48,8 +48,10 @@ def is_spread(network: nn.Module) -> bool:
 
 def is_altered(network: nn.Module) -> bool:
     """Such code may count on seeing one prompt at a time, and on every module's running as it is written."""
-    if is_spread(network):  # accelerate moves the states as each module is called
-        return True
+    return is_spread(network) or has_other_code(network)  # accelerate moves the states as each module is called
+
+
+def has_other_code(network: nn.Module) -> bool:
     attached: list[Any] = [
         *every_module._global_forward_hooks.values(),
         *every_module._global_forward_pre_hooks.values(),

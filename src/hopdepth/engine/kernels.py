@@ -44,7 +44,8 @@ def replaced_forwards(forwards: Forwards) -> Iterator[None]:
 
 
 @contextmanager
-def fast_kernels(network: nn.Module) -> Iterator[None]:
+def fast_kernels(network: nn.Module, products: Forwards | None = None) -> Iterator[None]:
+    """`products` take the place of some linear layers' own."""
     forwards: Forwards = {}
     weight = next(network.parameters())
     onednn, on_cpu = uses_onednn(weight), weight.device.type == "cpu"
@@ -62,7 +63,7 @@ def fast_kernels(network: nn.Module) -> Iterator[None]:
         elif onednn and type(module) is Conv1D:
             forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=True)
     if not torch.is_grad_enabled():
-        forwards |= _fused_activations(network, onednn)
+        forwards |= _fused_activations(network, onednn and not products) | (products or {})
     elif on_cpu:
         forwards |= _tied_embedding(network)
     with replaced_forwards(forwards):

@@ -9,8 +9,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import torch
 from torch import Tensor, nn
 
-from hopdepth.engine.foreign import as_written, is_altered, is_spread, make_up
+from hopdepth.engine.foreign import as_written, make_up
 from hopdepth.engine.kernels import fast_head
+from hopdepth.engine.mixing import rounded_weights
 from hopdepth.engine.parts import Tap, find_parts
 from hopdepth.engine.readout import find_readout
 from hopdepth.engine.sites import KEY, VALUE
@@ -44,6 +45,7 @@ class Model:
     chunk_rows: int = 2048  # how many tokens the fast pass takes at once
     fast_length: int = 0  # the longest prompt that the fast pass may take; 0 if it declined the model
     declined: str | None = None  # and why
+    rounded: dict[nn.Module, Tensor] = field(default_factory=dict)  # weights for the products of edited rows
 
     def __post_init__(self) -> None:
         self.head: Any
@@ -166,6 +168,11 @@ class Model:
         twin.fast_length = 0
         return twin
 
+    def with_mixed_products(self) -> "Model":
+        twin = copy.copy(self)
+        twin.rounded = rounded_weights(self.blocks)
+        return twin
+
     def logits(self, states: Tensor) -> Tensor:
         """Read raw residual states through the final norm and the head."""
         with fast_head(self.head):
@@ -177,10 +184,11 @@ class Model:
 
     def token_logits(self, states: Tensor, tokens: Tensor) -> Tensor:
         """Logits of `tokens[i]` alone for `states[i]`, which spares the rest of the head."""
-        if type(self.head) is not nn.Linear or is_altered(self.head) or is_spread(self.network):
+        if not self.readout.is_plain:
             slices = zip(states.split(self.most_read_out), tokens.split(self.most_read_out), strict=True)
             return torch.cat([self.logits(some).gather(1, own) for some, own in slices])
-        logits = torch.einsum("nd,ntd->nt", self.readout.features(states), self.head.weight[tokens])
+        features = self.readout.features(states)
+        logits = torch.einsum("nd,ntd->nt", features, self.head.weight[tokens].to(features))
         return self.readout.finished(logits if self.head.bias is None else logits + self.head.bias[tokens])
 
     def require_finite(self, values: Tensor) -> Tensor:

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
 from hopdepth.engine.attention import PackedAttention
 from hopdepth.engine.editing import Editor, Layout
 from hopdepth.engine.kernels import fast_kernels, replaced_forwards
+from hopdepth.engine.mixing import Mixer
 from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Indices, Pack, add_runs, pack_prompts
 from hopdepth.engine.sites import BLOCK, OUTPUT, RESIDUAL, Beside, Read, Run
@@ -78,8 +80,12 @@ def packed_pass(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], re
     pack = add_runs(pack, of_run[edited], birth, position, kin)
     of_run[edited] = len(used) + np.arange(len(edited))
     editor = Editor(model, Layout(pack.rows, pack.length, pack.birth, of_prompt, of_run.tolist()), runs, read)
-    with fast_kernels(model.network), attention_implementation(model.config, "hopdepth"):
-        _Pass(model, pack, editor).through_the_blocks()
+    mixer = Mixer(model.rounded) if model.rounded else None
+    with (
+        fast_kernels(model.network, mixer.forwards() if mixer else None),
+        attention_implementation(model.config, "hopdepth"),
+    ):
+        _Pass(model, pack, editor, mixer).through_the_blocks()
     return editor.results()
 
 
@@ -113,8 +119,8 @@ def for_rows(call: Arguments, places: Indices, count: int) -> Arguments:
 
 
 class _Pass:
-    def __init__(self, model: Model, pack: Pack, editor: Editor) -> None:
-        self.model, self.pack, self.editor = model, pack, editor
+    def __init__(self, model: Model, pack: Pack, editor: Editor, mixer: Mixer | None) -> None:
+        self.model, self.pack, self.editor, self.mixer = model, pack, editor, mixer
         self.states, self.calls = embed(model, pack)
         # A chunk is larger only if one prompt is.
         self.most_rows = len(pack.origin) if torch.is_grad_enabled() else 2 * model.chunk_rows
@@ -172,7 +178,9 @@ class _Pass:
 
     def _attended(self, attention: Any, block: int, *arguments: Any) -> Tensor:
         rows = np.arange(arguments[0].shape[2])
-        return attention(block, *self.editor.asked(block + 1, rows, *arguments[:3]), *arguments[3:])
+        # cuDNN would build a graph for each new shape, and a pack's shapes seldom repeat.
+        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            return attention(block, *self.editor.asked(block + 1, rows, *arguments[:3]), *arguments[3:])
 
     def _finished(self, block: int, rows: Indices, states: Tensor, attend: Callable[..., Tensor]) -> Tensor:
         with self.editor.within(block + 1, rows):
@@ -183,6 +191,8 @@ class _Pass:
 
     def _call(self, block: int, rows: Indices, states: Tensor, attend: Callable[..., Tensor]) -> Tensor:
         args, kwargs = for_rows(self.calls[block], self.pack.origin[rows], len(self.pack.tokens))
+        if self.mixer:
+            self.mixer.take(rows, self.pack.origin[rows])
         token = _attend.set(attend)
         try:
             return first_of(self.model.blocks[block](states[None], *args, **kwargs))[0]

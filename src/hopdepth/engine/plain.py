@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from hopdepth.engine.editing import Editor, Layout
-from hopdepth.engine.foreign import is_altered
+from hopdepth.engine.foreign import has_other_code
 from hopdepth.engine.intercepting import intercepted
 from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model
@@ -40,7 +40,7 @@ def plain_pass(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], rea
     rows = np.arange(len(lanes) * length.max()).reshape(len(lanes), -1)
     editor = Editor(model, Layout(rows, length, 0 * length, of_prompt, of_run), runs, read)
     # A user's hook may count on one prompt at a time. And past its window, padding could change a model's angles.
-    altered, weights = is_altered(model.network), any(one.part == WEIGHTS for one in read)
+    altered, weights = has_other_code(model.network), any(one.part == WEIGHTS for one in read)
     alone = altered or weights or length.max() > model.plain_attention_length
     size = 1 if alone else len(lanes) if torch.is_grad_enabled() else max(1, _BATCH_TOKENS // length.max())
     with ExitStack() as stack:
@@ -67,7 +67,7 @@ def _forward(model: Model, ids: Tensor, rows: Indices, editor: Editor, altered: 
 
     def leave(layer: int, state: Tensor) -> Tensor:
         if editor.wants(layer, BLOCK):
-            editor.at((layer, BLOCK, 0), rows, torch.cat([states["input"], state], dim=-1))
+            editor.at((layer, BLOCK, 0), rows, torch.cat([states["input"].to(state), state], dim=-1))
         state = editor.at((layer, OUTPUT, 0), rows, state)
         return enter(layer, state) if layer == model.layers else state
 

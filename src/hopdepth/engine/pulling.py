@@ -38,7 +38,7 @@ class Puller:
         with torch.enable_grad(), intercepted(self.model.config, stop), suppress(_Stop):
             self.model.blocks[layer - 1](leaf, *args, **kwargs)
         counts = [one.shape[1] for one in gradients]
-        own = torch.eye(sum(counts)).split(counts, dim=1)
+        own = torch.eye(sum(counts), device=states.device).split(counts, dim=1)
         each = [
             mine.to(part)[:, None, :, None, None] * one.to(part).transpose(0, 1)
             for mine, one, part in zip(own, gradients, asked, strict=True)

@@ -5,17 +5,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 
+from hopdepth.engine.foreign import is_altered
 from hopdepth.engine.structure import Call, Trace, Unfit
 
 _TINY, _HUGE = 2.0**-20, 2.0**40  # head outputs that no cap bends, and that every cap flattens
+_NARROW, _ROWS_AT_ONCE = (torch.bfloat16, torch.float16), 8192
 
 
 @dataclass(frozen=True)
 class Step:
     """A module, and what the model does to a state on the way into it."""
 
-    module: nn.Module
+    module: Any
     scale: float
     dtype: torch.dtype
 
@@ -32,15 +35,38 @@ class Readout:
     vocabulary: int  # some heads have spare rows, which the model cuts off
 
     def __call__(self, states: Tensor) -> Tensor:
-        logits = self.head.module(self.features(states)[:, None])[:, 0, : self.vocabulary]
+        features, head = self.features(states), self.head.module
+        if self.is_plain and head.weight.dtype in _NARROW:
+            # bfloat16 logits can come in steps of 0.5. In slices, so that the head is never held twice.
+            slices = head.weight[: self.vocabulary].split(_ROWS_AT_ONCE)
+            logits = torch.cat([features @ rows.float().T for rows in slices], dim=1)
+            logits = logits if head.bias is None else logits + head.bias[: self.vocabulary]
+        else:
+            logits = head(features[:, None])[:, 0, : self.vocabulary]
         return self.finished(logits).reshape(*states.shape[:-1], -1)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the head's weights can be used without calling it."""
+        head = self.head.module
+        return type(head) is nn.Linear and not head.weight.is_meta and not is_altered(head)
+
     def features(self, states: Tensor) -> Tensor:
-        """What the head takes, as [state, width]."""
+        """What the head takes, as [state, width]. For a plain head it is in fp32, on the head's device."""
         # Each state is a sequence of its own, so that nothing here can take a batch for one prompt's positions.
-        states = states.reshape(-1, 1, states.shape[-1])
+        states, plain = states.reshape(-1, 1, states.shape[-1]), self.is_plain
         for step in self.norms:
-            states = step.module(step.prepared(states))
+            weights = dict(step.module.named_parameters())
+            if plain and step.dtype in _NARROW and not any(one.is_meta for one in weights.values()):
+                widened = {name: one.float() for name, one in weights.items()}
+                states = functional_call(step.module, widened, (states.float() * step.scale,))
+            else:
+                states = step.module(step.prepared(states))
+        if plain:
+            return (
+                states[:, 0].to(self.head.module.weight.device, torch.promote_types(self.head.dtype, torch.float32))
+                * self.head.scale
+            )
         return self.head.prepared(states)[:, 0]
 
     def finished(self, logits: Tensor) -> Tensor:

@@ -28,13 +28,18 @@ class Writer:
     factors: Sequence[float]
     parallel: bool  # its MLP does not see its heads
 
+    @property
+    def device(self) -> torch.device:
+        weight = next(self.projection.parameters())
+        return torch.device("cpu") if weight.is_meta else weight.device
+
     def of_heads(self, outputs: Tensor) -> Tensor:
         """From [token, heads side by side] to [head, token, width]. The heads' shares add up to attention's.
 
         A norm after attention divides them all by the size of their sum.
         """
         own = torch.eye(self.heads).to(outputs).repeat_interleave(outputs.shape[1] // self.heads, dim=1)
-        found = self.projection(torch.cat([own[:, None] * outputs, 0 * outputs[None]]))
+        found = self.projection(torch.cat([own[:, None] * outputs, 0 * outputs[None]]).to(self.device))
         shares = found[:-1] - found[-1]
         if norm := self.norms[0]:
             whole = shares.sum(0) + found[-1]
@@ -45,7 +50,7 @@ class Writer:
         return self.factors[0] * shares
 
     def of_mlp(self, output: Tensor) -> Tensor:
-        return self.factors[1] * (self.norms[1](output) if self.norms[1] else output)
+        return self.factors[1] * (self.norms[1](output.to(self.device)) if self.norms[1] else output)
 
 
 def writers(model: Model) -> dict[int, Writer]:
@@ -73,8 +78,8 @@ def _writer(model: Model, layer: int, call: Call) -> Writer:
     taps = [*parts.taps[ATTENTION], *parts.taps[MLP]]
     if not len(parts.taps[ATTENTION]) == len(parts.taps[MLP]) == 1:
         raise Unfit("the block is not one attention and one MLP")
-    assert call.input is not None
-    state, seen = call.input, dict[nn.Module, Tensor]()
+    assert call.input is not None and call.output is not None
+    state, seen = call.input.to(call.output), dict[nn.Module, Tensor]()
     given = noise_like(torch.stack([state] * 3)).unbind()
     holder = next(child for child in call.module.children() if taps[1].module in set(child.modules()))
     watched = [holder, *(one for one in call.module.modules() if "Norm" in type(one).__name__)]
@@ -87,7 +92,7 @@ def _writer(model: Model, layer: int, call: Call) -> Writer:
                 hooks.enter_context(
                     one.register_forward_pre_hook(lambda own, args: seen.update({own: args[0].clone()}))
                 )
-            return first_of(call.module(*call.args, **call.kwargs)) - state
+            return first_of(call.module(*call.args, **call.kwargs)).to(state) - state
 
     added(given[2], given[1])
     before, update = seen[holder], added(*given[:2]).float().flatten().cpu()

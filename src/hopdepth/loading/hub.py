@@ -1,5 +1,6 @@
 """Downloads from the Hugging Face Hub, with errors that say what to do."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,10 +20,23 @@ def download_model(hub_id: str, revision: str, *, allow_pickle: bool = False, we
         with _explained(f"the model {hub_id} (revision {revision})", hub_id):
             return Path(snapshot_download(hub_id, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
 
-    folder = snapshot([*_MODEL_FILES, "*.safetensors"] if weights else _MODEL_FILES)
+    folder = snapshot(_MODEL_FILES)
+    if weights:  # at that commit, even if the branch moves meanwhile
+        revision = folder.name
+        folder = snapshot([*_MODEL_FILES, *weight_files(folder)])
     if weights and allow_pickle and not any(folder.glob("*.safetensors")):
         return snapshot(["pytorch_model*.bin", "adapter_model.bin"])
     return folder
+
+
+def weight_files(folder: Path) -> list[str]:
+    """The safetensors files that would be loaded. Some repositories hold their weights a second time."""
+    if not (index := folder / "model.safetensors.index.json").is_file():
+        return ["model.safetensors", "adapter_model.safetensors"]
+    try:
+        return sorted(set(json.loads(index.read_text(encoding="utf-8"))["weight_map"].values()))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise HopdepthError(f"{index} is cut short or damaged. Delete it, and download or copy it again.") from error
 
 
 def cached_model(hub_id: str, commit: str) -> Path:

@@ -3,6 +3,7 @@
 import json
 import math
 from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 from huggingface_hub import HfApi
@@ -10,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from hopdepth.errors import HopdepthError
 from hopdepth.loading.catalogue import hub_reference
+from hopdepth.loading.hub import weight_files
 from hopdepth.runtime.sizes import Size
 
 _USUAL_LAYERS = 24
@@ -20,7 +22,7 @@ def size_on_disk(folder: Path) -> Size:
         config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise HopdepthError(f"{folder} is not a model: its config.json cannot be read ({error}).") from error
-    counted = sum(map(_count, folder.glob("*.safetensors")))
+    counted = sum(_count(folder / name) for name in weight_files(folder) if (folder / name).is_file())
     pickled = sum(path.stat().st_size for path in folder.glob("pytorch_model*.bin")) // 2
     return Size(max(1, counted or pickled), config.get("num_hidden_layers") or config.get("n_layer") or _USUAL_LAYERS)
 
@@ -40,6 +42,7 @@ def size_on_hub(reference: str) -> Size | None:
         info = HfApi().model_info(hub_id, revision=revision, timeout=20, files_metadata=True)
         if info.safetensors:
             return Size(info.safetensors.total, _USUAL_LAYERS)
-        if stored := sum(file.size or 0 for file in info.siblings or () if file.rfilename.endswith(".safetensors")):
+        files = (file for file in info.siblings or () if fnmatch(file.rfilename, "model*.safetensors"))
+        if stored := sum(file.size or 0 for file in files):
             return Size(stored // 2, _USUAL_LAYERS)
     return None

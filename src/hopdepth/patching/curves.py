@@ -61,11 +61,11 @@ def _curves(model: Model, flipped: list[tuple[Pair, EncodedPair]], engine: str) 
         for layer in range(model.layers + 1)
     ]
     sources = [copy.source for *_, copy in cells]
-    contrasts, states = patched(model, encoded, [Run(copy.source ^ 1, [copy]) for *_, copy in cells], engine)
+    _, table = patched(model, encoded, [Run(copy.source ^ 1, [copy]) for *_, copy in cells], engine)
     places = pd.DataFrame(
         [(name, place, copy.site.layer) for name, place, copy in cells], columns=["site", "position", "layer"]
     )
-    table = contrasts.table(contrasts.differences(states, sources), sources)
+    noted = table.attrs
     table = table.join(places.assign(source=sources)).reset_index(drop=True)
 
     about = pd.DataFrame(
@@ -77,4 +77,4 @@ def _curves(model: Model, flipped: list[tuple[Pair, EncodedPair]], engine: str) 
     table = table[list(_COLUMNS)].astype(_COLUMNS | {"hops": about.hops.dtype})
     if clusters := {pair.id: pair.details["cluster"] for pair in pairs if "cluster" in pair.details}:
         table["cluster"] = table.pair_id.map(clusters)
-    return table.sort_values(["hops", "link", "pair_id"], kind="stable")
+    return table.assign(**noted).sort_values(["hops", "link", "pair_id"], kind="stable")

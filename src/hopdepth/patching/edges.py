@@ -1,6 +1,8 @@
 """Patching the edges from the embedding, heads and MLPs into heads' inputs, MLPs and the logits."""
 
+import copy
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from hopdepth.engine.warning import warn_if_long
 from hopdepth.engine.writers import writers
 from hopdepth.errors import HopdepthError, listed
 from hopdepth.patching.many import over_pairs
+from hopdepth.patching.mixed import MIXED, by_mixed_products
 from hopdepth.patching.pairs import EncodedPair, require_pair
 from hopdepth.patching.streams import Streams, Unit
 from hopdepth.runtime.progress import Progress
@@ -34,6 +37,7 @@ def patch_edges(
     method: str = "exact",
     *,
     edges: pd.DataFrame | None = None,
+    engine: str = "fast",
 ) -> pd.DataFrame:
     """Add a sender's output on `source`, less that on `target`, to what one receiver reads in the run of `target`.
 
@@ -42,17 +46,36 @@ def patch_edges(
     """
     if method not in METHODS:
         raise HopdepthError(f"Unknown method {method!r}. Choose from: {', '.join(METHODS)}.")
+    if engine not in ("fast", MIXED) or (engine, method) == (MIXED, "gradient"):
+        raise HopdepthError(f"engine must be 'fast', or for exact edges '{MIXED}', not {engine!r}.")
     pair = require_pair(model, source, target, (), answers)
     probes = _probes(model, pair) if method == "gradient" else {}
     streams = Streams(model, pair, list(probes.values()))
     wanted = _wanted(streams, into, edges)
-    found = _estimated(streams, wanted, probes) if probes else _exact(streams, wanted)
-    senders, receivers = (np.array(list(map(str, units)), object) for units in (streams.senders, wanted))
-    names = {
-        "sender": senders[np.concatenate(list(wanted.values()))],
-        "receiver": receivers.repeat(list(map(len, wanted.values()))),
-    }
-    return pd.DataFrame(names).join(streams.contrasts.table(torch.cat([found[one] for one in wanted])))
+    senders = np.concatenate(list(wanted.values()))
+    receivers = np.arange(len(wanted)).repeat(list(map(len, wanted.values())))
+
+    def compute(subject: Model, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        own = copy.copy(streams)
+        own.model, groups = subject, ((one, cells[receivers[cells] == number]) for number, one in enumerate(wanted))
+        some = {one: senders[mine].tolist() for one, mine in groups if len(mine)}
+        found = torch.cat(list(_exact(own, some).values())).numpy()
+        return found, streams.contrasts.recovery(found)
+
+    about: dict[str, Any] = {}
+    if probes:
+        estimates = _estimated(streams, wanted, probes)
+        found = torch.cat([estimates[one] for one in wanted]).numpy()
+    elif engine == MIXED:
+        found, about = by_mixed_products(model, len(senders), compute)
+    else:
+        found = compute(model, np.arange(len(senders)))[0]
+    names = [np.array(list(map(str, units)), object) for units in (streams.senders, wanted)]
+    table = pd.DataFrame({"sender": names[0][senders], "receiver": names[1][receivers]}).join(
+        streams.contrasts.table(found)
+    )
+    table.attrs = about
+    return table
 
 
 def _wanted(streams: Streams, into: Iterable[str] | None, edges: pd.DataFrame | None) -> Wanted:

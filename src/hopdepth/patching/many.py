@@ -67,4 +67,6 @@ def _joined(
         progress.advance()
     if unflipped:
         log.warning("%d of %d pairs do not flip, and are left out: %.200s", len(unflipped), count, unflipped)
-    return pd.concat(tables, ignore_index=True)
+    joined = pd.concat(tables, ignore_index=True)
+    joined.attrs = max((one.attrs for one in tables), key=lambda about: about.get("largest_error", 0))
+    return joined

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.run import run
@@ -13,10 +13,11 @@ from hopdepth.errors import HopdepthError
 from hopdepth.patching import reference
 from hopdepth.patching.contrasts import Contrasts
 from hopdepth.patching.many import over_pairs
+from hopdepth.patching.mixed import MIXED, by_mixed_products
 from hopdepth.patching.pairs import EncodedPair, require_pair
 from hopdepth.prompts.tokens import token_texts
 
-ENGINES = ("fast", "nnsight")
+ENGINES = ("fast", MIXED, "nnsight")
 SITES = (RESIDUAL, ATTENTION, MLP)
 
 
@@ -47,7 +48,7 @@ def patch(
     layers = range(model.layers + 1) if site == RESIDUAL else model.layers_with(site)
     cells = pd.DataFrame([(layer, place) for layer in layers for place in chosen], columns=["layer", "position"])
     edits = [[pair.copy(Site(layer, site, [place]))] for layer, place in cells.to_numpy().tolist()]
-    return _with_tokens(model, pair, cells.join(of_one_pair(model, pair, edits, engine)))
+    return _with_tokens(model, pair, labelled(cells, of_one_pair(model, pair, edits, engine)))
 
 
 @analysing
@@ -72,8 +73,13 @@ def patch_heads(
         [(one.layer, one.head, *one.places(len(pair.prompts[1]))[:1]) for one in sites],
         columns=["layer", "head", "position"],
     )
-    table = table.join(of_one_pair(model, pair, [[pair.copy(site)] for site in sites], engine))
+    table = labelled(table, of_one_pair(model, pair, [[pair.copy(site)] for site in sites], engine))
     return table.drop(columns="position") if positions is None else _with_tokens(model, pair, table)
+
+
+def labelled(cells: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """With the cells' columns first, and still with its `attrs`."""
+    return table.assign(**cells)[[*cells, *table]]
 
 
 def every_head(model: Model) -> list[tuple[int, int]]:
@@ -92,20 +98,38 @@ def of_one_pair(model: Model, pair: EncodedPair, edits: Sequence[Sequence[Copy]]
     """A row for each list of edits to the target's run."""
     changed = len(pair.prompts[1]) - pair.alignment.first
     warn_if_long(model, len(edits) * changed * model.layers / 3, "these patches")
-    contrasts, states = patched(model, [pair], [Run(1, own) for own in edits], engine)
-    return contrasts.require_flip().table(contrasts.differences(states))
+    contrasts, table = patched(model, [pair], [Run(1, own) for own in edits], engine)
+    contrasts.require_flip()
+    return table
 
 
 @analysing
-def patched(model: Model, pairs: Sequence[EncodedPair], runs: Sequence[Run], engine: str) -> tuple[Contrasts, Tensor]:
-    """With each run's last state."""
+def patched(
+    model: Model, pairs: Sequence[EncodedPair], runs: Sequence[Run], engine: str
+) -> tuple[Contrasts, pd.DataFrame]:
+    """A row for each run, under its number, of the pairs that flip."""
     if engine not in ENGINES:
         raise HopdepthError(f"Unknown engine {engine!r}. Choose from: {', '.join(ENGINES)}.")
-    prompts = [side for pair in pairs for side in pair.prompts]
-    every = [*map(Run, range(len(prompts))), *runs]
-    if engine == "nnsight" and runs[0].edits[0].site.part == RESIDUAL:
-        states = reference.last_states(model, prompts, every)
+    prompts, sources = [side for pair in pairs for side in pair.prompts], np.array([one.prompt ^ 1 for one in runs])
+    made: list[Contrasts] = []
+
+    def compute(subject: Model, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        every = [*map(Run, range(len(prompts))), *(runs[cell] for cell in cells)]
+        if engine == "nnsight" and runs[0].edits[0].site.part == RESIDUAL:
+            states = reference.last_states(model, prompts, every)
+        else:
+            (states,) = run(subject, prompts, [Read(model.layers)], every)
+        made[:] = made or [Contrasts(model, pairs, states[: len(prompts)])]
+        found = made[0].differences(states[len(prompts) :], sources[cells]).numpy()
+        return found, made[0].recovery(found, sources[cells])
+
+    if engine == MIXED:
+        found, about = by_mixed_products(model, len(runs), compute)
     else:
-        subject = model if engine == "fast" else model.without_the_fast_pass()
-        (states,) = run(subject, prompts, [Read(model.layers)], every)
-    return Contrasts(model, pairs, states[: len(prompts)]), states[len(prompts) :]
+        found, about = (
+            compute(model if engine == "fast" else model.without_the_fast_pass(), np.arange(len(runs)))[0],
+            {},
+        )
+    table = made[0].table(found, sources)
+    table.attrs = about
+    return made[0], table

@@ -27,6 +27,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
         final.parent.mkdir(parents=True, exist_ok=True)
         _remove(scratch)
         yield scratch
+        _apply_umask(scratch)
         flush(scratch)
         if scratch.is_dir():
             _remove(final)
@@ -39,6 +40,15 @@ def atomic(path: PathLike) -> Iterator[Path]:
         raise
     finally:
         _remove(scratch)
+
+
+def _apply_umask(path: Path) -> None:
+    """safetensors writes files that only their owner can read."""
+    os.umask(mask := os.umask(0o077))
+    for file in files_under(path) if path.is_dir() else [path]:
+        if file.suffix == ".safetensors" and file.exists() and not file.is_symlink():
+            with suppress(PermissionError):  # a link to another user's file
+                file.chmod(0o666 & ~mask)
 
 
 def remove_leftovers(path: Path) -> None:

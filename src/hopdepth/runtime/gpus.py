@@ -1,6 +1,7 @@
 """This machine's GPUs, found without importing torch, and sharing them out among jobs."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -21,22 +22,43 @@ def visible_gpus() -> dict[str, int]:
     """The memory in MB of each card that jobs can use, by its UUID."""
     if any("+cpu" in found.version for found in metadata.distributions(name="torch")) or not shutil.which("nvidia-smi"):
         return {}
-    query = ["nvidia-smi", "--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits"]
     with suppress(OSError, ValueError, subprocess.SubprocessError):
-        cards = [line.split(", ") for line in subprocess.check_output(query, timeout=20, text=True).splitlines()]
         # nvidia-smi lists every card, whatever this says.
         allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
-        names = [index for index, *_ in cards] if allowed is None else [name.strip() for name in allowed.split(",")]
+        devices = _devices()
+        names = [index for index, *_ in devices] if allowed is None else [name.strip() for name in allowed.split(",")]
         return {
-            uuid: int(memory) * 2**20 // 10**6
-            for index, uuid, memory in cards
-            if any(name == index or (name.startswith("GPU-") and uuid.startswith(name)) for name in names)
+            uuid: memory
+            for index, uuid, memory in devices
+            if any(name == index or (name.startswith(("GPU-", "MIG-")) and uuid.startswith(name)) for name in names)
         }
     return {}
 
 
+def _devices() -> list[tuple[str, str, int]]:
+    """Each one's card number, UUID and memory. A card that MIG has divided counts as its parts."""
+
+    def asked(*options: str) -> str:
+        return subprocess.check_output(["nvidia-smi", *options], timeout=20, text=True)
+
+    parts, found = dict(re.findall(r"^GPU (\d+):.*\n((?: +MIG .*\n?)+)", asked("-L"), re.MULTILINE)), []
+    for line in asked("--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits").splitlines():
+        index, uuid, memory = line.split(", ")
+        if index in parts:
+            sizes = re.findall(r"MIG \S*?(\d+)gb.*UUID: (MIG-[^)]+)", parts[index])
+            found += [(index, name, 1000 * int(size)) for size, name in sizes]
+        elif memory.isdecimal():
+            found.append((index, uuid, int(memory) * 2**20 // 10**6))
+    return found
+
+
 def fitting_gpus(needed_mb: float) -> list[str]:
     return [uuid for uuid, memory in visible_gpus().items() if memory >= needed_mb]
+
+
+def can_be_joined() -> bool:
+    """A process can use only one MIG device."""
+    return not any(uuid.startswith("MIG-") for uuid in visible_gpus())
 
 
 def claim_gpus(needed_mb: float) -> None:

@@ -121,8 +121,9 @@ class PatchingKeys(Section):
         10, "Pairs at each hop count whose [route](../docs/mechanisms.md#the-route) the target `route` finds"
     )
     candidates: Stories = key(60, "Pairs among which to look for them")
-    engine: Annotated[Literal["fast", "nnsight"], AnyCase, Must("fast or nnsight")] = key(
-        "fast", "`fast`, or `nnsight`, the slow reference"
+    engine: Annotated[Literal["fast", "mixed", "nnsight"], AnyCase, Must("fast, mixed or nnsight")] = key(
+        "fast",
+        "`fast`; [`mixed`](../docs/performance.md#mixed-products), which rounds; or `nnsight`, the slow reference",
     )
 
 

@@ -50,7 +50,7 @@ def flops(work: Work, size: Size, groups: Sequence[Group], config: Config) -> fl
 def shortfall(needed_mb: int, *, spreads: bool = True) -> str | None:
     """Why this machine cannot run a job, if it cannot. Only an analysis `spreads` over several GPUs."""
     cards = gpus.visible_gpus().values()
-    gpu = sum(cards) if spreads else max(cards, default=0)
+    gpu = sum(cards) if spreads and gpus.can_be_joined() else max(cards, default=0)
     if needed_mb <= (available := min(gpu or math.inf, machine.memory_mb())):
         return None
     kind = "GPU memory" if available == gpu else "memory"

@@ -91,6 +91,7 @@ def request(study: Study, work: Work, lacked: Counter[str]) -> dict[str, Any]:
     }
     if gpu:
         asked |= {"gres": f"{gpu.gres}:{count}"} if gpu.gres else {"gpu": count, "gpu_model": gpu.model}
+        asked |= {"nodes": 1}  # or its cards may lie in several
         asked |= {"slurm_partition": gpu.partition, "constraint": gpu.constraint, "qos": gpu.qos}
     return {name: value for name, value in asked.items() if value}
 

@@ -40,7 +40,7 @@ def _tables(model: Model, pair: Pair, replaced: tuple[int, int], engine: str) ->
         about = {"hops": pair.hops, "pair_id": pair.id, "link": pair.link, "replaced": replaced[own]}
         named = answers and (answers[own], answers[1 - own])
         grid = patch(model, prompts[own], prompts[1 - own], engine=engine, candidates=candidates, answers=named)
-        grids.append(grid.assign(source=side, **about | {"replaced": replaced[1 - own]}))
+        grids.append(grid.assign(source=side, **grid.attrs, **about | {"replaced": replaced[1 - own]}))
         lenses.append(lens_grid(model, prompts[own], candidates).assign(prompt=side, **about))
         attention.append(attention_to(model, prompts[own], replaced[own], candidates).assign(prompt=side, **about))
     return [pd.concat(tables, ignore_index=True) for tables in (grids, lenses, attention)]

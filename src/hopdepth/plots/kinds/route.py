@@ -42,11 +42,13 @@ def summarised(routes: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
 
 
 def shown(routes: pd.DataFrame, edges: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
-    """The edges of the pair whose chain is nearest to the mean, and of those, whose route gives the most."""
+    """The edges of the pair whose chain is nearest to the mean, and of those, whose recovery is."""
     routes = routes.merge(summary.set_index("hops").add_prefix("mean_").reset_index())
-    routes = routes.assign(apart=(routes.chain - routes.mean_chain).abs(), lacking=(1 - routes.together).abs())
-    typical = routes.sort_values(["hops", "apart", "lacking"]).drop_duplicates("hops")
-    return typical.drop(columns=["apart", "lacking"]).merge(edges, how="left", on="pair_id")
+    routes = routes.assign(
+        apart=(routes.chain - routes.mean_chain).abs(), off=(routes.together - routes.mean_together).abs()
+    )
+    typical = routes.sort_values(["hops", "apart", "off"]).drop_duplicates("hops")
+    return typical.drop(columns=["apart", "off"]).merge(edges, how="left", on="pair_id")
 
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:

@@ -1,0 +1,88 @@
+"""Every analysis gives on one and on two simulated cards what it gives on the CPU."""
+
+from dataclasses import replace
+from functools import cache
+
+import pandas as pd
+import pytest
+import torch
+from cards import Cards, place
+
+from hopdepth.analyses.passes.examples import attention_to, lens_grid
+from hopdepth.analyses.passes.trial import tables_of
+from hopdepth.depth import assess, route, story_depths
+from hopdepth.engine import mixing
+from hopdepth.lens import logit_lens, train_tuned_lens
+from hopdepth.models import load_model, wrap_model
+from hopdepth.patching import knock_out, patch, patch_edges, patch_heads, patch_together, routes
+from hopdepth.patching.curves import recovery_curves
+from hopdepth.perplexity import text_perplexity
+from hopdepth.runtime.locations import PACKAGE
+from hopdepth.stories import generate_stories
+from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.sets import Stories
+
+STORIES, CHAINS = generate_stories([2, 3], 12, seed=0), generate_stories([2], 3, seed=0, style="binding")
+LONG = [
+    replace(s, answer=("New York", "New")[n % 2], candidates=("New York", "New", "Rome"))
+    for n, s in enumerate(STORIES[:6])
+]
+PAIR, SAMPLE = ("Amy is Paul's sister. Amy is a", "Amy is Paul's mother. Amy is a"), PACKAGE / "data/sample.txt"
+ANSWERS = ("son", "aunt")
+ANALYSES = {
+    "lens": lambda model: logit_lens(model.prompted(whole_answers=True), LONG),
+    "tuned lens": lambda model: logit_lens(
+        model, STORIES, readout=train_tuned_lens(model, SAMPLE, tokens=1000, steps=2)
+    ),
+    "assess": lambda model: assess(model, STORIES).depths,
+    "depths": lambda model: story_depths(model.prompted(whole_answers=True), LONG),
+    "residual": lambda model: tables_of(model, Stories.of(STORIES), ["residual"])["residual"],
+    "skipping": lambda model: tables_of(model, Stories.of(STORIES), ["skipping"])["skipping"],
+    "grid": lambda model: patch(model, *PAIR, answers=ANSWERS),
+    "mixed": lambda model: patch(model, *PAIR, answers=ANSWERS, site="mlp", engine="mixed").round(1),
+    "curves": lambda model: recovery_curves(model, tasks()["binding"].pairs("binding", [2], 30, seed=0), 2)[0],
+    "heads": lambda model: patch_heads(model, *PAIR, ANSWERS, [4, 6]),
+    "together": lambda model: patch_together(model, *PAIR, ANSWERS, heads=["1.0", "4.1"]),
+    "edges": lambda model: patch_edges(model, *PAIR, ANSWERS),
+    "estimate": lambda model: patch_edges(model, *PAIR, ANSWERS, method="gradient"),
+    "knockouts": lambda model: knock_out(model, PAIR[0], [2], answers=ANSWERS),
+    "route": lambda model: (
+        route(
+            model,
+            [replace(s, id=f"s{s.id}", details={"counterfactual": s.prompt.replace("red", "blue")}) for s in CHAINS],
+            pairs=1,
+        ).edges
+    ),
+    "attention": lambda model: attention_to(model, PAIR[0], 1),
+    "lens grid": lambda model: lens_grid(model, PAIR[0]),
+    "perplexity": lambda model: pd.DataFrame([text_perplexity(model, PAIR[0] * 5, window=32, stride=16)]),
+}
+
+
+@cache
+def on_the_cpu(folder, name):
+    return ANALYSES[name](load_model(folder))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("name", ANALYSES)
+def test_an_analysis_on_cards_equals_that_on_the_cpu(tiny_folder, monkeypatch, name, count):
+    monkeypatch.setattr(routes, "_MOST_UNITS", 4)
+    monkeypatch.setattr(routes, "_MOST_NODES", 6)
+    monkeypatch.setattr(mixing, "multiplies_bfloat16", lambda device: True)
+    expected, loaded = on_the_cpu(tiny_folder("llama"), name), load_model(tiny_folder("llama"))
+    network = place(loaded.network, count)
+    with Cards():
+        model = wrap_model(network, loaded.tokenizer)
+        assert model.device == torch.device("cuda", count - 1) and bool(model.fast_length) == (count == 1)
+        found = ANALYSES[name](model)
+    pd.testing.assert_frame_equal(found, expected, atol=0.11 if name == "mixed" else 2e-3, rtol=2e-3)
+
+
+def test_the_cards_keep_cudas_rules():
+    with Cards():
+        first, second = torch.ones(2, device="cuda:0"), torch.ones(2).to("cuda:1")
+        for wrong in (lambda: first + second, lambda: first[second.long()], lambda: first + torch.ones(2), first.numpy):
+            with pytest.raises((RuntimeError, TypeError)):
+                wrong()
+        assert (first[torch.tensor([0])] * torch.tensor(2.0)).cpu().numpy() == 2
