@@ -92,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     loading.add_argument("--allow-pickle", action="store_true", help="read weights from a .bin file")
 
     check = commands.add_parser("check", parents=[loading], help="say whether a model can be analysed")
-    check.add_argument("model", metavar="MODEL")
+    check.add_argument("model", metavar="MODEL", help="or a task file, to check that alone")
     check.set_defaults(command=_check)
 
     explain = commands.add_parser("explain", parents=[loading], help="draw one prompt's lens and patching grid")
@@ -181,22 +181,26 @@ def _selftest(args: argparse.Namespace, _: list[str]) -> None:
     sys.exit(not passed)
 
 
-def _load(args: argparse.Namespace) -> tuple[Any, list[Any]]:
-    """The model, and the stories of --task if there is one. ./config.yaml says how that file is read and put."""
-    from hopdepth.prompts.prompting import Prompting
+def _task(file: str | None) -> tuple[Any, list[Any]]:
+    """The `task` keys that apply to a file, and its stories. ./config.yaml says how it is read and put."""
     from hopdepth.settings.checking import validated
     from hopdepth.settings.files import read_overrides
     from hopdepth.stories import read_stories
 
-    files = [_FOLDER_CONFIG] if args.task and _FOLDER_CONFIG.is_file() else []
+    files = [_FOLDER_CONFIG] if file and _FOLDER_CONFIG.is_file() else []
     keys = validated({"task": read_overrides(files).get("task", {})}, files).task
-    if not (keys.file and Path(keys.file).expanduser().resolve() == Path(args.task).resolve()):
+    if not (file and keys.file and Path(keys.file).expanduser().resolve() == Path(file).resolve()):
         keys = validated({}).task
-    stories = (
-        read_stories(args.task, candidates=keys.candidates, columns=keys.columns, levels=keys.levels)
-        if args.task
-        else []
-    )
+    return keys, read_stories(
+        file, candidates=keys.candidates, columns=keys.columns, levels=keys.levels
+    ) if file else []
+
+
+def _load(args: argparse.Namespace) -> tuple[Any, list[Any]]:
+    """The model, and the stories of --task if there is one."""
+    from hopdepth.prompts.prompting import Prompting
+
+    keys, stories = _task(args.task)
     gc.disable()  # the imports take half as long, and the command ends soon after
     from hopdepth.models import load_model
 
@@ -207,6 +211,10 @@ def _load(args: argparse.Namespace) -> tuple[Any, list[Any]]:
 
 
 def _check(args: argparse.Namespace, _: list[str]) -> None:
+    if Path(args.model).is_file() and not args.task:  # no model is one file
+        stories = _task(args.model)[1]
+        print(f"{args.model} has {len(stories):,} stories. The first is:\n{stories[0]!r:.2000}")
+        return
     model, stories = _load(args)
     from hopdepth.cli.inspection import describe
     from hopdepth.stories import generate_stories

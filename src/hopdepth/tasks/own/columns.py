@@ -6,6 +6,7 @@ from string import Formatter
 
 from hopdepth.errors import HopdepthError, listed, suggest
 from hopdepth.runtime.numbers import readings
+from hopdepth.tasks.own.nested import described
 from hopdepth.tasks.own.rows import Row, column_name
 
 ROLES = (
@@ -53,23 +54,37 @@ class Columns:
         for role, parts in self.parts.items():
             (text, name), *more = parts
             if name and not (text or more):
-                cells[role] = row.cells.get(name)
+                cells[role] = row.cells.get(name, name if _is_constant(role, name) else None)
             elif role in ROLES[:3] or all(row.has(name) for _, name in parts if name):
-                read = row.prompt if role in ("prompt", "counterfactual") else row.text
-                cells[role] = "".join(text + (read(name) if name else "") for text, name in parts)
+                cells[role] = "".join(text + (_as_part(row, role, name) if name else "") for text, name in parts)
+        if isinstance(cells.get("hops"), list):
+            cells["hops"] = len(cells["hops"])
         return replace(row, cells=cells)
 
     @property
     def used(self) -> set[str]:
         return {name for parts in self.parts.values() for _, name in parts if name}
 
-    def require_in(self, rows: Sequence[Row], path: object) -> None:
-        present = sorted({name for row in rows for name in row.cells})
+    def require_in(self, rows: Sequence[Row], first: Row | None, path: object) -> None:
+        """`first` is a row as it was saved."""
+        present = sorted({name for row in rows for name in row.cells if "." not in name or row.has(name)})
         for role, parts in self.parts.items():
-            if missing := next((name for _, name in parts if name is not None and name not in present), None):
-                raise HopdepthError(
-                    f"{path} has no column `{missing}`, which columns.{role} names. {suggest(missing, present)}"
-                )
+            names = (name for _, name in parts if name is not None and not _is_constant(role, name))
+            if missing := next((name for name in names if name not in present), None):
+                choices = f"It has:\n{described(first)}" if "." in missing and first else suggest(missing, present)
+                raise HopdepthError(f"{path} has no column `{missing}`, which columns.{role} names. {choices}")
+
+
+def _is_constant(role: str, name: str) -> bool:
+    """A file may be all of one difficulty."""
+    return role == "hops" and name.isdecimal()
+
+
+def _as_part(row: Row, role: str, name: str) -> str:
+    """A list takes a line for each of its items."""
+    if isinstance(items := row.cells.get(name), list):
+        return "\n".join(row.as_text(name, item) for item in items)
+    return row.prompt(name) if role in ("prompt", "counterfactual") else row.text(name)
 
 
 def ranked(rows: list[Row], levels: Sequence[str] | None) -> list[Row]:

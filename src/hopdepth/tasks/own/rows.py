@@ -92,7 +92,7 @@ def read_rows(path: PathLike, required: set[str]) -> list[Row]:
     else:
         text = decode(raw, path)
         looks_like_json = re.match(r'\s*(\[\s*)?\{\s*"', text) or str(path).lower().endswith((".json", ".jsonl"))
-        rows = _json_rows(text, path) if looks_like_json else _delimited_rows(text, path, required)
+        rows = _json_rows(text, path, required) if looks_like_json else _delimited_rows(text, path, required)
     found = list(islice((row for row in rows if any(map(row.has, row.cells))), MOST_STORIES + 1))
     require_few(len(found), str(path))
     return found
@@ -149,8 +149,19 @@ def _plain(kind: Any) -> Any:
     return kind.value_type if hasattr(kind, "index_type") else kind
 
 
-def _json_rows(text: str, path: PathLike) -> Iterator[Row]:
-    is_list = text.lstrip().startswith("[")
+def _json_rows(text: str, path: PathLike, required: set[str]) -> Iterator[Row]:
+    is_list, whole = text.lstrip().startswith("["), None
+    if not is_list:
+        try:
+            whole = json.loads(text, object_pairs_hook=_Object)
+        except json.JSONDecodeError as error:
+            if text.lstrip().partition("\n")[0].strip() == "{" and error.msg != "Extra data":  # no line is an object
+                raise HopdepthError(f"{path}, line {error.lineno}: not JSON ({error.msg}).") from error
+        except (ValueError, RecursionError):
+            pass
+    if isinstance(whole, _Object):
+        yield from _rows_within(whole, path, {name.partition(".")[0] for name in required})
+        return
     for count, line in enumerate([text] if is_list else text.split("\n"), start=1):
         if not line.strip():
             continue
@@ -166,6 +177,24 @@ def _json_rows(text: str, path: PathLike) -> Iterator[Row]:
             if not isinstance(record, _Object):
                 raise HopdepthError(f"{where}: each line must be one JSON object.")
             yield _row(where, record.pairs)
+
+
+def _rows_within(whole: "_Object", path: PathLike, required: set[str]) -> Iterator[Row]:
+    """One object is a row, unless it lacks a row's fields and holds a list of objects."""
+    lists = {key: own for key, own in whole.items() if is_list_of_objects(own)}
+    fitting = {key: own for key, own in lists.items() if required <= set(map(column_name, own[0]))} or lists
+    if required <= set(map(column_name, whole)) or not fitting:
+        yield _row(f"{path}, line 1", whole.pairs)
+        return
+    if len(fitting) > 1 and set(map(column_name, fitting)) != {"train", "test"}:
+        raise HopdepthError(f"{path} has rows under several keys: {', '.join(fitting)}. Save one of them by itself.")
+    for key, records in fitting.items():
+        for index, record in enumerate(records, start=1):
+            yield _row(f"{path}, item {index} of `{key}`", record.pairs + [("split", key)] * (len(fitting) > 1))
+
+
+def is_list_of_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
 class _Object(dict[str, Any]):

@@ -19,8 +19,9 @@ from hopdepth.runtime.text import require_text, straight, straighten
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS, spelling
 from hopdepth.tasks.own import clutrr
 from hopdepth.tasks.own.columns import ROLES, Columns, ranked
+from hopdepth.tasks.own.nested import described, flattened
 from hopdepth.tasks.own.rows import Row, read_rows
-from hopdepth.tasks.records import Story
+from hopdepth.tasks.records import Story, require_few
 
 log = logging.getLogger(__name__)
 _OWN_COLUMNS = {*Story.__dataclass_fields__, "format_version"}
@@ -55,13 +56,20 @@ def read_stories(
         raise HopdepthError(f"candidates must be a list of answers, not {candidates!r}.")
     given = () if candidates is None else tuple(straight(require_text(one)) for one in candidates)
     mapped = Columns(columns)
-    rows = read_rows(path, mapped.header)
-    mapped.require_in(rows, path)
+    saved = read_rows(path, mapped.header)
+    rows = [row for one in saved for row in flattened(one, mapped.used)]
+    require_few(len(rows), str(path))
+    mapped.require_in(rows, next(iter(saved), None), path)
     rows = list(map(mapped.apply, rows))
     if rows and clutrr.is_clutrr(rows[0]):
         rows = _within_the_fourteen([clutrr.as_own_layout(row) for row in rows], path)
     if not rows:
         raise HopdepthError(f"{path} holds no stories.")
+    if lacking := [role for role in ROLES[:3] if not any(role in row.cells for row in rows)]:
+        raise rows[0].error(
+            f"`{lacking[0]}` is empty or missing. Say which fields are {' and '.join(lacking)} in `columns` "
+            f"(`task.columns` in a config). The file has:\n{described(saved[0])}"
+        )
     rows = ranked(rows, levels)
     mark = decimal_mark(row.cells.get("hops") for row in rows)
     stories = [_story(row, f"story-{number}", mark) for number, row in enumerate(rows, start=1)]
@@ -152,9 +160,17 @@ def _story(row: Row, default_id: str, mark: str | None) -> Story:
         prompt=row.prompt("prompt"),
         answer=straight(row.text("answer")),
         hops=row.number("hops", mark),
-        candidates=_listed(row) if row.has("candidates") else (),
+        candidates=_as_answered(_listed(row), row.text("answer")) if row.has("candidates") else (),
         details=details,
     )
+
+
+def _as_answered(options: tuple[str, ...], answer: str) -> tuple[str, ...]:
+    """Options such as "A) True" are their letters, if the answer is one, and in its form: "A" or "(A)"."""
+    letters = [re.match(r"\(?([A-Za-z])[).:] ", option) for option in options]
+    if answer in options or not all(letters) or not (form := re.fullmatch(r"(\(?)[A-Za-z]([).]?)", answer)):
+        return options
+    return tuple(f"{form[1]}{found[1]}{form[2]}" for found in letters if found)
 
 
 def _listed(row: Row) -> tuple[str, ...]:
