@@ -22,9 +22,6 @@ rule figures:
     default_target: True
     input:
         expand(rules.figure.output, figure=OUTPUTS.figures),
-        rules.table1.output,
-        rules.table2.output,
-        rules.audit_table.output,
         rules.report.output,
 
 

@@ -1,6 +1,7 @@
 # Edit this file to change what `snakemake` and `make figures` run. README.md, beside it, explains every key.
 # A preset, `--configfile` and `--config` are laid over it.
 
+preset: default # only a name, for the report
 seed: 0
 models: [gpt2] # catalogue names, Hub ids, folders or adapters
 stand_ins: false # tiny random models in their place
@@ -71,6 +72,10 @@ scratch: # a small model that learns it
   steps: 3000
   contexts: 32
   learning_rate: 0.002
+
+survey: # pretrained models on several tasks, in place of the paper's study
+  tasks: []
+  per_level: 120
 
 perplexity:
   models: all

@@ -1,4 +1,5 @@
 # The paper's settings, for the models that a CPU can manage. Hours.
+preset: cpu
 models: [gpt2, pythia-160m-deduped, pythia-410m-deduped]
 stories: {per_hop: 100}
 finetune: {models: [gpt2, pythia-160m-deduped], max_hops: [5, 10], examples: 1000, epochs: 20}

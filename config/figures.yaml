@@ -93,4 +93,5 @@ depth_by_epoch:
   {kind: depth_by_epoch, reads: [slopes], measures: [answer], during_training: true,
    title: Slope of answer depth during finetuning}
 conclusions: {kind: conclusions, reads: [means], title: "Depth by {difficulty}, by each measure"}
+survey: {kind: survey, reads: [conclusions], title: "Do harder stories take more steps?"}
 windows: {kind: windows, reads: [windows], title: Blocks that cannot be run side by side}

@@ -1,4 +1,5 @@
 # The whole paper: 29 models and 32 finetunes. It needs a GPU cluster; see docs/cluster.md.
+preset: paper
 models: [
     gpt2, gpt2-medium, gpt2-large, gpt2-xl, pythia-160m-deduped, pythia-410m-deduped,
     pythia-1.4b-deduped, pythia-2.8b-deduped, phi-1, phi-1.5, phi-2, phi-4, phi-4-reasoning,

@@ -1,4 +1,5 @@
 # The run behind results/reference/: the paper's settings, on five of its finetunes. See docs/results.md.
+preset: reference
 models: [gpt2, gpt2-medium, gpt2-large, pythia-160m-deduped, pythia-410m-deduped]
 stories: {per_hop: 100}
 finetune:

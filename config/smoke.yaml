@@ -1,4 +1,5 @@
 # Tiny random models made on the spot: does the workflow run here? It downloads nothing.
+preset: smoke
 stand_ins: true
 stories: {hops: [2, 3, 4], long_hops: [11], per_hop: 6}
 finetune: {max_hops: [3], examples: 16, epochs: 1, warmup_steps: 0}

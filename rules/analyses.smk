@@ -4,7 +4,7 @@ RECORDS = {
     "corpus": "results/corpus.json",
 }
 # A test set's lens comes from the pass that its conclusion needs.
-NO_TEST_SET = f"{naming.STORY_SET}(?<!-test)"
+NO_TEST_SET = f"{naming.STORY_SET}(?<!test)"
 
 for name, members in jobs().items():
     reads = members[0].reads

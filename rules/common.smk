@@ -17,6 +17,7 @@ from hopdepth.finetuning.recipe import TRAINING_VERSION
 from hopdepth.loading import manifests
 from hopdepth.loading.catalogue import catalogue
 from hopdepth.report.closing import closing_words
+from hopdepth.report.terms import glossary
 from hopdepth.runtime import ledger, locks, slurm
 from hopdepth.runtime.fingerprints import code_digest
 from hopdepth.settings.files import BASE, merged, read_overrides, tidied
@@ -84,9 +85,13 @@ def base_files(wildcards):
 
 def own_records(wildcards):
     """As read, so that saving the file in another way, or editing another split, reruns nothing."""
-    if not STUDY.own:
-        raise WorkflowError("This target needs `task.file` in the config.")
-    return {"content": records_digest(STUDY.own.files.records(wildcards.split))}
+    try:
+        keys, records = STUDY.own_records(wildcards.split)
+    except HopdepthError as error:
+        raise WorkflowError(str(error)) from None
+    return {"content": records_digest(records)} | (
+        {"keys": plain(keys)} if keys else {}
+    )
 
 
 def any_of(names):

@@ -20,6 +20,7 @@ rule conclusions:
         settings={
             **STUDY.config.values("seed", "depth.margin"),
             "cases": plain(OUTPUTS.cases),
+            "together": bool(STUDY.survey),
         },
         code=code_digest("write_depths", "tables", *MEASURE_CODE),
     script:

@@ -90,22 +90,29 @@ rule audit_table:
         "../workflow/scripts/write_tables.py"
 
 
+PAPERS_TABLES = [
+    *rules.observations.output,
+    rules.verdicts.output.verdicts_csv,
+    *rules.table1.output,
+    *rules.table2.output,
+    *rules.audit_table.output,
+]
+
+
 rule report:
     input:
         previews=expand(rules.figure.output.preview, figure=OUTPUTS.figures),
         tables=[
-            *rules.observations.output,
             rules.conclusions.output.conclusions_csv,
-            rules.verdicts.output.verdicts_csv,
-            *rules.table1.output,
-            *rules.table2.output,
-            *rules.audit_table.output,
+            rules.conclusions.output.comparisons_csv,
+            *([] if STUDY.survey else PAPERS_TABLES),
         ],
         depth=[
-            rules.verdicts.output.verdicts,
             rules.conclusions.output.conclusions,
             rules.conclusions.output.comparisons,
+            *([] if STUDY.survey else [rules.verdicts.output.verdicts]),
         ],
+        stories=sorted({case.stories for case in OUTPUTS.cases}),
         results=OUTPUTS.results,
     output:
         "results/report.html",
@@ -117,7 +124,14 @@ rule report:
         mem_mb=light_memory,
         runtime=light_runtime,
     params:
-        settings=STUDY.report_settings(),
+        settings={
+            "config": STUDY.report_settings(),
+            "examples": {
+                case.label: [case.task, case.stories]
+                for case in reversed(OUTPUTS.cases)
+            },
+            "glossary": glossary(),
+        },
         code=code_digest("write_report", "tables"),
     script:
         "../workflow/scripts/write_report.py"

@@ -3,10 +3,12 @@ import shutil
 import sys
 import sysconfig
 
+import pandas as pd
 import pytest
 import torch
 import transformers
 from byhand import ARCHITECTURES
+from circuits import chains
 from filelock import FileLock
 from running import copy_checkout, hopdepth, run
 
@@ -42,17 +44,50 @@ def tiny_gpt2(tiny_folder):
     return load_model(tiny_folder("gpt2"))
 
 
-@pytest.fixture(scope="session")
-def smoke(tmp_path_factory):
-    """A folder in which the smoke preset has run, with the Hub switched off. Tests must not change it."""
+def shared_study(tmp_path_factory, name, arguments=(), prepare=lambda folder: None):
+    """A folder in which a study has run, with the Hub switched off. Tests must not change it."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "smoke"
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
     with FileLock(folder.with_suffix(".lock")):  # the workers share one
         if not (folder / "results/report.html").exists():
             folder.mkdir(exist_ok=True)
-            output = hopdepth(folder, "run", "--preset", "smoke", HF_HUB_OFFLINE="1").stdout
+            prepare(folder)
+            output = hopdepth(folder, "run", *arguments, HF_HUB_OFFLINE="1").stdout
             (folder / "run.log").write_text(output, encoding="utf-8")
     return folder
+
+
+@pytest.fixture(scope="session")
+def smoke(tmp_path_factory):
+    return shared_study(tmp_path_factory, "smoke", ["--preset", "smoke"])
+
+
+SURVEY = """
+models: [./wired, ./tiny]
+survey:
+  tasks:
+    - {task: deep.csv, models: [./wired]}
+    - {task: my flat.json, models: [./wired], columns: {hops: meta.depth}}
+    - {task: recall, models: [./tiny], per_level: 8}
+"""
+
+
+@pytest.fixture(scope="session")
+def surveyed(tmp_path_factory):
+    def prepare(folder):
+        model, stories = chains({1: [2], 2: [2, 3], 3: [2, 3, 4]}, 4)
+        for part in (model.network, model.tokenizer):
+            part.save_pretrained(folder / "wired")
+        save_tiny_model(folder / "tiny", "gpt2")
+        rows = pd.DataFrame(stories)[["prompt", "answer", "hops"]]
+        rows.to_csv(folder / "deep.csv", index=False)
+        flat = rows[rows.hops == 1].drop(columns="hops")
+        flat.assign(meta=[{"depth": n % 2} for n in range(len(flat))]).to_json(
+            folder / "my flat.json", orient="records"
+        )
+        (folder / "config.yaml").write_text(SURVEY)
+
+    return shared_study(tmp_path_factory, "surveyed", prepare=prepare)
 
 
 @pytest.fixture(scope="session")

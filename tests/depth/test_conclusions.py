@@ -178,8 +178,13 @@ def test_models_differ_only_by_a_paired_comparison(links):
     flat = conclude(with_depths(links, cutoff=2), seed=0)
     found = compare(links, flat)
     assert found.conclusion == "differ" and found.slopes.slope["cutoff"] == pytest.approx(links.slopes.slope["cutoff"])
-    with pytest.raises(HopdepthError, match="different stories"):
-        compare(links, assess(one_step(), DILUTED[:50]))
+    stories = links.measured.stories
+    reworded = replace(links, measured=changed(links, prompt=stories.prompt + "!", answer=stories.answer.str.upper()))
+    assert compare(links, reworded).conclusion == "no difference"
+    other = replace(links, measured=changed(links, prompt="?", answer=np.sort(stories.answer)))
+    for unpaired in (other, assess(one_step(), DILUTED[:50])):
+        with pytest.raises(HopdepthError, match="different stories"):
+            compare(links, unpaired)
 
 
 def test_the_depths_of_the_link_model_are_its_hops(link_model):

@@ -7,6 +7,7 @@ import shutil
 import byhand
 import pandas as pd
 import pytest
+from browsing import assert_readable
 from PIL import Image
 from running import BIN, ROOT, hopdepth, job_counts, run
 
@@ -75,6 +76,7 @@ def test_a_task_of_digits_goes_through_finetuning_every_analysis_and_the_figures
         space, digit = model.tokenizer.encode(f" {story.answer}")
         p = [byhand.final_logits(model, story.prompt + more).softmax(-1) for more in ("", " ")]
         assert row.p_answer == pytest.approx(float(p[0][space] * p[1][digit]), rel=1e-3)
+    assert_readable(study, study.parent)
 
 
 def test_saving_the_file_another_way_reruns_nothing_and_a_new_counterfactual_retrains_nothing(study, tmp_path):

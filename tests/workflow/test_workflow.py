@@ -10,6 +10,7 @@ import byhand
 import numpy as np
 import pandas as pd
 import pytest
+from browsing import assert_readable
 from running import BIN, ROOT, hopdepth, job_counts, run
 from torch.nn.functional import cross_entropy
 
@@ -113,6 +114,11 @@ def test_the_report_is_one_offline_page(smoke):
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     for text in ("Table 2", "answer_perplexity", "stand-in-", "transformers", "per_hop: 6", "95% band"):
         assert text in page
+
+
+@pytest.mark.slow
+def test_the_report_can_be_read_in_a_browser(smoke, tmp_path):
+    assert_readable(smoke, tmp_path)
 
 
 @pytest.mark.slow

@@ -27,7 +27,8 @@ with running() as job:
     if job.rule == "verdicts":
         tables = verdict_tables(job)
     else:
-        tables = conclusion_tables(job.plan(list[Case], "cases"), job.settings["seed"], job.settings["margin"])
+        settings = {key: job.settings[key] for key in ("seed", "margin", "together")}
+        tables = conclusion_tables(job.plan(list[Case], "cases"), **settings)
     for name, table in tables.items():
         write_table(job.output[name], table, job.provenance)
         if csv := job.output.get(f"{name}_csv"):

@@ -7,6 +7,6 @@ from hopdepth.runtime.files import write_text
 
 with running() as job:
     page = report(
-        job.input.previews, job.input.tables, Path(job.input.depth[0]).parent, job.input.results, job.settings
+        job.input.previews, job.input.tables, Path(job.input.depth[0]).parent, job.input.results, **job.settings
     )
     write_text(job.output[0], page)

@@ -16,7 +16,7 @@ from hopdepth.errors import HopdepthError, suggest
 from hopdepth.runtime.files import digest, write_text
 from hopdepth.runtime.locations import WORKFLOW
 
-PRESETS = ("default", "smoke", "cpu", "reference", "paper")
+PRESETS = ("default", "smoke", "cpu", "reference", "paper", "survey")
 _FOLDER_CONFIG = Path("config.yaml")
 
 

@@ -1,6 +1,6 @@
 """Whether two models' depths grow differently, judged story by story."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -36,12 +36,11 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
     if not (isinstance(first, Assessment) and isinstance(second, Assessment)):
         raise HopdepthError("compare takes two results of `assess`.")
     one, other = first.measured, second.measured
-    if (
-        not one.stories[["prompt", "difficulty"]]
-        .sort_index()
-        .equals(other.stories[["prompt", "difficulty"]].sort_index())
-    ):
-        raise HopdepthError("The two assessments are of different stories, so their depths cannot be paired.")
+    if not _are_the_same(one.stories.sort_index(), other.stories.sort_index()):
+        raise HopdepthError(
+            "The two assessments are of different stories, so their depths cannot be paired. Reworded stories must "
+            "keep their ids, difficulties and answers."
+        )
     trends, causal, (ours, others) = (
         {},
         [*with_role(SERIES), *with_role(TIMING)],
@@ -52,11 +51,8 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
         theirs = other.counted(name).depth.reindex(table.index)
         table = table.assign(depth=table.depth - theirs * ours / others)
         fitted = first.slopes.slope.notna()[name] and second.slopes.slope.notna()[name]
-        trend = Trend.of(one, table.dropna(subset="depth") if fitted else table[:0], seed)
-        plain, adjusted = (
-            slope and slope.corrected(comparisons * len(causal)) for slope in (trend.plain, trend.adjusted)
-        )
-        trends[name] = replace(trend, plain=plain, adjusted=adjusted)
+        paired = table.dropna(subset="depth") if fitted else table[:0]
+        trends[name] = Trend.of(one, paired, seed, comparisons * len(causal))
     slopes = pd.DataFrame([{"measure": name, **trend.row()} for name, trend in trends.items()], list(trends))
     if not (fitted_too := {name: slope for name in causal if (slope := trends[name].slope)}):
         return Comparison(
@@ -75,3 +71,11 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
             f"rescaled to the first's layers, by {ours / others:.2f}."
         )
     return Comparison(conclusion, reason, slopes)
+
+
+def _are_the_same(one: pd.DataFrame, other: pd.DataFrame) -> bool:
+    """They may be reworded. But ids alone prove nothing, as two sets may both count theirs from 0."""
+    if not (one.index.equals(other.index) and (one.difficulty == other.difficulty).all()):
+        return False
+    # A rewording may have other words for the answers, but then always the same other word.
+    return bool((pd.factorize(one.answer)[0] == pd.factorize(other.answer)[0]).all() or one.prompt.equals(other.prompt))

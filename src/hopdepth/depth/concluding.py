@@ -36,32 +36,37 @@ class Case:
     task: str
     stories: str
     tables: dict[str, str]
+    label: str  # of the task, in tables
 
     @property
     def files(self) -> list[str]:
         return [self.stories, *self.tables.values()]
 
 
-def conclusion_tables(cases: Sequence[Case], seed: int, margin: float | None = None) -> dict[str, pd.DataFrame]:
-    found = {(case.who, case.task): one for case in cases if (one := assessment_of(case, seed, margin))}
-    found = {
-        (who, task): _controlled(one, found.get((who, tasks()[task].control))) for (who, task), one in found.items()
-    }
-    about = {(who, task): asdict(who) | {"task": tasks()[task].label or task} for who, task in found}
+def conclusion_tables(
+    cases: Sequence[Case], seed: int, margin: float | None = None, *, together: bool = False
+) -> dict[str, pd.DataFrame]:
+    """If the cases are judged `together`, their intervals are corrected for their number."""
+    found = {(case.who, case.label): one for case in cases if (one := assessment_of(case, seed, margin))}
+    found = dict(zip(found, corrected(list(found.values()), seed), strict=True)) if together else found
+    for case in (case for case in cases if (case.who, case.label) in found):
+        control = found.get((case.who, tasks()[case.task].control))
+        found[case.who, case.label] = _controlled(found[case.who, case.label], control)
+    about = {(who, label): asdict(who) | {"task": label} for who, label in found}
 
     def joined(parts: dict[Any, pd.DataFrame]) -> pd.DataFrame:
         table = pd.concat([part.assign(**about[key])[[*about[key], *part]] for key, part in parts.items()])
         return table.astype({"seed": "Int64"}).reset_index(drop=True)
 
-    fitted = [case for case in cases if (one := found.get((case.who, case.task))) and one.slopes.slope.notna().any()]
+    fitted = [case for case in cases if (one := found.get((case.who, case.label))) and one.slopes.slope.notna().any()]
     pairs = [(a, b) for a, b in combinations(fitted, 2) if (a.task, a.stories) == (b.task, b.stories)]
     rows = []
     for a, b in pairs:
-        result = compare(found[a.who, a.task], found[b.who, b.task], seed=seed, comparisons=len(pairs))
-        names = {"task": about[a.who, a.task]["task"], "first": str(a.who), "second": str(b.who)}
+        result = compare(found[a.who, a.label], found[b.who, b.label], seed=seed, comparisons=len(pairs))
+        names = {"task": a.label, "first": str(a.who), "second": str(b.who)}
         rows.append(names | {"conclusion": result.conclusion, "reason": result.reason} | _flat(result.slopes))
     return {
-        "conclusions": joined({key: pd.DataFrame([_summary(one)]) for key, one in found.items()}),
+        "conclusions": joined({key: pd.DataFrame([summary(one)]) for key, one in found.items()}),
         "comparisons": pd.DataFrame(
             rows, columns=None if rows else ["task", "first", "second", "conclusion", "reason"]
         ),
@@ -80,6 +85,12 @@ def assessment_of(case: Case, seed: int, margin: float | None = None) -> Assessm
     return conclude(measured(str(case.who), stories, tables, stories.covariates(), margin), seed=seed)
 
 
+def corrected(assessments: Sequence[Assessment], seed: int) -> list[Assessment]:
+    """For the number of them that have a slope, and so could give a false claim."""
+    count = max(1, sum(one.slopes.slope.notna().any() for one in assessments))
+    return [conclude(one.measured, seed=seed, comparisons=count) for one in assessments]
+
+
 def _controlled(one: Assessment, control: Assessment | None) -> Assessment:
     role = {DEEPER: SERIES, LATER: TIMING}.get(one.conclusion)
     if not (control and role) or pd.isna((fitted := control.slopes.loc[with_role(role)[0]]).slope):
@@ -92,7 +103,7 @@ def _controlled(one: Assessment, control: Assessment | None) -> Assessment:
     return replace(one, reason=f"{one.reason} {found}.")
 
 
-def _summary(one: Assessment) -> dict[str, Any]:
+def summary(one: Assessment) -> dict[str, Any]:
     found = one.measured
     return {
         "conclusion": one.conclusion,

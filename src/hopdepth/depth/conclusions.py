@@ -67,10 +67,12 @@ class Assessment:
         return plot_windows(self.windows(), Path(self.measured.name).name)
 
 
-def conclude(found: Measured, *, seed: int) -> Assessment:
+def conclude(found: Measured, *, seed: int, comparisons: int = 1) -> Assessment:
     stopped = _obstacle(found)
     tables = {name: found.counted(name) for name in assessed()}
-    trends = {name: Trend.of(found, table[:0] if stopped else table, seed) for name, table in tables.items()}
+    trends = {
+        name: Trend.of(found, table[:0] if stopped else table, seed, comparisons) for name, table in tables.items()
+    }
     tests = {name: LeadTests.of(found, name, trend, seed) for name, trend in trends.items()}
     conclusion, reason = stopped or _from_trends(found, trends, tests)
     if not stopped:

@@ -64,11 +64,15 @@ class Trend:
     adjusted: Slope | None
 
     @classmethod
-    def of(cls, found: Measured, table: pd.DataFrame, seed: int) -> "Trend":
+    def of(cls, found: Measured, table: pd.DataFrame, seed: int, comparisons: int = 1) -> "Trend":
         plain = fit_beside(table, held_fixed(found, table, adjusted=False), seed)
         varies = (found.covariates.loc[table.index].nunique() > 1).any()
         adjusted = fit_beside(table, held_fixed(found, table, adjusted=True), seed) if plain and varies else plain
-        return cls(table, found.skill.margin(found.margin_share), plain, adjusted)
+        return cls(
+            table,
+            found.skill.margin(found.margin_share),
+            *(one and one.corrected(comparisons) for one in (plain, adjusted)),
+        )
 
     @property
     def before(self) -> str:

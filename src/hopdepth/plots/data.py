@@ -37,6 +37,7 @@ class Spec:
     name: str
     title: str
     kind: str = ""
+    letter: str = ""  # if several figures have its number
     reads: tuple[str, ...] = ()
     parts: tuple[Part, ...] = ()
     notes: tuple[str, ...] = ()

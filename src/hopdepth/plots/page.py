@@ -17,6 +17,21 @@ from hopdepth.plots.style import legible, theme
 
 _NARROWEST = 6.5  # inches
 NO_PAIR = "no pair flipped"
+_LOOK_FOR = {
+    "attention": "Look for the tokens that read the replaced one, and in which layers.",
+    "audit": "Look for labels that do not follow from the text, and for shortcuts that do as well as a model.",
+    "conclusions": "Look for a line that rises.",
+    "depth_by_epoch": "Look for a slope that appears as the model learns.",
+    "depth_by_hops": "Look for a line that rises.",
+    "forest": "Look for a bar that lies clear of zero.",
+    "lens_by_hops": "Look for harder stories' lines that rise later than easier ones'.",
+    "lens_by_model": "Look for the layer at which the lines begin to move.",
+    "lens_grid": "Look for partial answers at the story's own tokens.",
+    "patching_grid": "Look for dark cells between the replaced token and the final one.",
+    "recovery": "Where a dashed line has fallen and its solid one not yet risen, other tokens hold the change.",
+    "residual": "Look for lines that part by difficulty.",
+    "training": "Look for a loss that has stopped falling.",
+}
 
 
 class Page(Figure):
@@ -43,7 +58,7 @@ class Panel:
 def title_of(spec: Spec) -> str:
     """A user's own figure does not carry the paper's number."""
     number = not spec.levels and re.match(r"fig(B?)0?(\d+)_", spec.name)
-    title = f"Figure {number[1]}{number[2]}. {spec.title}" if number else spec.title
+    title = f"Figure {number[1]}{number[2]}{spec.letter}. {spec.title}" if number else spec.title
     return title + " (random stand-in models)" * spec.stand_ins
 
 
@@ -53,7 +68,7 @@ def page(spec: Spec, caption: str, width: float, height: float) -> Page:
     title = textwrap.wrap(legible(title_of(spec)), int(width * 11), break_on_hyphens=False)
     figure = Page(figsize=(width, height + 0.2 * len(title) + 0.1), layout="constrained")
     figure.suptitle("\n".join(title), x=0.08 / width, ha="left", fontsize=10, fontweight="bold")
-    figure.caption = " ".join([caption, *spec.notes])
+    figure.caption = " ".join(filter(None, [caption, _LOOK_FOR.get(spec.kind), *spec.notes]))
     return figure
 
 

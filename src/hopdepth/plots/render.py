@@ -26,12 +26,13 @@ def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], preview: PathL
     with theme():
         figure = kind.draw(data, spec)
         save(figure, images, dpi=dpi)
-        small = io.BytesIO()
-        figure.savefig(small, format="png", dpi=_PREVIEW_DPI)
+        shown = {name: io.BytesIO() for name in ("png", "pdf")}
+        for name, picture in shown.items():
+            figure.savefig(picture, format=name, dpi=_PREVIEW_DPI, metadata=_UNDATED[name])
     write_csv(csv, data)
     about = {"title": figure.get_suptitle().replace("\n", " "), "caption": figure.caption, "empty": figure.empty}
-    png = base64.b64encode(small.getvalue()).decode()
-    write_json(preview, {"name": spec.name, **about, "png": png})
+    pictures = {name: base64.b64encode(picture.getvalue()).decode() for name, picture in shown.items()}
+    write_json(preview, {"name": spec.name, **about, **pictures})
 
 
 def save(figure: Figure, images: Sequence[PathLike], *, dpi: int) -> None:

@@ -3,7 +3,7 @@
 from operator import attrgetter
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hopdepth.settings.values import (
     AnyCase,
@@ -196,6 +196,32 @@ class ComputeKeys(Section):
     check_memory: Switch = key(True, "Refuse to download a model that this machine cannot hold")
 
 
+class Surveyed(Section):
+    task: Text  # a generated task's name, or a file
+    models: list[Text] | None = None
+    per_level: Stories | None = None
+    candidates: list[Text] | None = None
+    columns: dict[str, Text] = Field(default_factory=dict)
+    levels: list[Text] | None = None
+    covariates: list[Text] = Field(default_factory=list)
+
+
+class SurveyKeys(Section):
+    tasks: Annotated[
+        list[
+            Annotated[Surveyed, BeforeValidator(lambda one: one if isinstance(one, dict | Surveyed) else {"task": one})]
+        ],
+        Must(
+            "a list of tasks' names and files. An entry may be a mapping with `task`, and any of `models`, "
+            "`per_level`, and for a file `candidates`, `columns`, `levels` and `covariates`"
+        ),
+    ] = key([], "Tasks and files for a [survey](../docs/runs.md#a-survey), in place of the paper's study")
+    per_level: Stories = key(
+        120,
+        "Stories for each difficulty of a [task for pretrained models](../docs/tasks.md#tasks-for-pretrained-models)",
+    )
+
+
 class Gpu(Section):
     memory_gb: Positive
     per_node: Count = 1
@@ -221,6 +247,7 @@ class ClusterKeys(Section):
 
 
 class Config(Section):
+    preset: Annotated[Text, Must("a text")] = key("default", "What the report calls this run's preset")
     seed: Seed = key(0, "Of the stories, the holdout and finetuning")
     models: Annotated[list[Text], NotEmpty, Must("a list of catalogue names, Hub ids or folders, such as [gpt2]")] = (
         key(["gpt2"], "[Catalogue names, Hub ids, folders, adapters or random twins](../docs/own-task.md#models)")
@@ -233,6 +260,7 @@ class Config(Section):
     depth: DepthKeys = DepthKeys()
     pointer: PointerKeys = PointerKeys()
     scratch: ScratchKeys = ScratchKeys()
+    survey: SurveyKeys = SurveyKeys()
     perplexity: PerplexityKeys = PerplexityKeys()
     plots: PlotKeys = PlotKeys()
     compute: ComputeKeys = ComputeKeys()

@@ -24,19 +24,23 @@ _SHARE_OF_PRODUCT_SPEED = 0.75
 
 
 def job_counts(study: Study) -> Counter[str]:
-    outputs, audited = Outputs(study), study.sets.test_sets(finetuned=False, long=True)
+    outputs, audited = Outputs(study), [] if study.survey else study.sets.test_sets(finetuned=False, long=True)
     counts = Counter(work.rule for work in outputs.jobs)
     if study.own:
         counts.update(own_records=len(study.own.all) + 1)
     else:
         sets = {one for work in outputs.jobs for one in (work.stories, work.variant.training_set) if one}
+        sets -= {one.stories for one in study.survey if one.files}
+        counts["own_records"] = 2 * sum(bool(one.files) for one in study.survey)
         counts["anonymise"] = sum(one.rewritten for one in sets)
         plain = {replace(one, rewritten=False) for one in [*sets, *audited]}
         counts.update("pairs" if one.has_pairs else "stories" for one in plain)
-    counts.update(audit=len(audited), audit_table=1)
+    counts.update(audit=len(audited), audit_table=bool(audited))
     counts.update("stand_in" if model.revision == STAND_IN else "fetch" for model in study.models.values())
     counts.update(untrained=len(study.untrained), corpus=bool(counts["perplexity"]), figure=len(outputs.figures))
-    counts.update(["conclusions", "verdicts", "observations", "table1", "table2", "report", "figures"])
+    counts.update(
+        ["conclusions", "report", "figures", *["verdicts", "observations", "table1", "table2"] * (not study.survey)]
+    )
     return +counts
 
 

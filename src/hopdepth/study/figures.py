@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from string import ascii_lowercase
 
 from pydantic import TypeAdapter
 
@@ -14,9 +15,10 @@ from hopdepth.settings.files import read_yaml
 from hopdepth.study.naming import StorySet, Variant
 from hopdepth.study.plan import Study
 from hopdepth.study.subjects import STAND_IN, Subject
-from hopdepth.tasks.registry import PAPER, pair_kinds
+from hopdepth.tasks.registry import OWN, PAPER, pair_kinds, tasks
 
 _DEPTH_TABLES = ("verdicts", "slopes", "depths")
+_CONCLUDED = ("conclusions", "means", "windows")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,13 @@ def figure_specs(study: Study, sources: Sequence[Source]) -> dict[str, Spec]:
         names = tuple(one.name for one in shown)
         entries[f"depth_{name}"] = Entry("forest", ("verdicts",), title, measures=names, meaning=meaning)
     specs = {name: _figure(study, sources, name, entry) for name, entry in entries.items()}
-    return {name: spec for name, spec in sorted(specs.items()) if spec}
+    found = {name: spec for name, spec in sorted(specs.items()) if spec}
+    for _, own in groupby(list(found), lambda name: name.partition("_")[0]):
+        if len(alike := list(own)) > 1 and alike[0].startswith("fig"):
+            found |= {
+                name: replace(found[name], letter=letter) for name, letter in zip(alike, ascii_lowercase, strict=False)
+            }
+    return found
 
 
 def route_spec(study: Study) -> Spec:
@@ -94,6 +102,9 @@ def route_spec(study: Study) -> Spec:
 def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) -> Spec | None:
     sets, as_paper = study.sets, study.config.plots.selection == "paper"
     pairs = sets.pair_sets(finetuned=False).get(entry.pairs)
+    concluding = entry.reads[0] in _CONCLUDED
+    if (entry.kind == "survey" and not study.survey) or (study.survey and not concluding):
+        return None
     if (entry.paper_only and not as_paper) or (entry.on_pairs and not pairs):
         return None
     if entry.hops and entry.hops not in sets.pair_hops:
@@ -110,7 +121,7 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
     table, notes, wording = entry.reads[0], tuple(_notes(study, entry, models)), sets.main.wording
     if entry.variants:
         parts = [part for model in models for part in _parts(study, model, entry)]
-    elif table in ("means", "windows"):
+    elif concluding:
         parts, notes = [Part({table: [f"results/depth/{table}.parquet"]})], ()
     elif table in _DEPTH_TABLES:
         parts = [Part({table: [f"results/depth/{table}.parquet"]})] if _is_measured(entry, sources) else []
@@ -119,9 +130,11 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
         parts, notes = [Part({table: paths})], ()
     if not parts:
         return None
+    if study.survey:
+        wording = tasks()[OWN].wording
     words = vars(wording) | {
         "level": wording.level.format(
-            study.own.level_names.get(entry.hops, entry.hops) if study.own and entry.hops else entry.hops
+            (study.own.level_names if study.own else {}).get(entry.hops or 0, f"{entry.hops or 0:g}")
         ),
         "pairs": pairs[0].label if pairs else "",
     }

@@ -15,10 +15,12 @@ from hopdepth.runtime.locations import PACKAGE
 from hopdepth.runtime.sizes import Group
 from hopdepth.settings.checking import validated
 from hopdepth.settings.files import Overrides
-from hopdepth.settings.keys import Config, LeftOut
+from hopdepth.settings.keys import Config, LeftOut, TaskKeys
 from hopdepth.study.naming import StorySet, Variant, Work
-from hopdepth.study.sets import GeneratedSets, OwnSets
+from hopdepth.study.sets import GeneratedSets, OwnSets, group_of
 from hopdepth.study.subjects import UNTRAINED, Subject, subject
+from hopdepth.study.survey import Entry, survey_entries
+from hopdepth.tasks.records import Pair, Story
 from hopdepth.tasks.registry import tasks
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,7 @@ _GENERATOR_KEYS = {
     "patching": ("hops", "candidates", "kinds"),
 }
 _HARMLESS = {"train_share", "whole_answers"}  # without a task file
+_PROMPTING = {"chat", "prefix", "answer_space"}
 _TRAINING_KEYS = ("learning_rate", "batch_size", "warmup_steps", "max_length")
 _LORA_KEYS = ("lora_rank", "lora_alpha", "lora_dropout")
 
@@ -42,15 +45,26 @@ class Study:
         self.config = config = validated(overrides, files)
         self.jobs: dict[str, Work] = {}  # for each path that `result` has given
         self.models = self._subjects("models", config.models)
-        self.finetuned, self.patched, self.scored = map(self._chosen, ("finetune", "patching", "perplexity"))
+        if config.survey.tasks and config.task.file:
+            raise HopdepthError("task.file cannot be used with survey.tasks. Put the file into that list.")
+        self.survey = survey_entries(config)
+        self.finetuned, self.patched, self.scored = (
+            [] if self.survey else self._chosen(section, getattr(config, section).models)
+            for section in ("finetune", "patching", "perplexity")
+        )
         self.finetuning = bool(self.finetuned and config.finetune.regimes)
         self.own = OwnSets(config, self.finetuning) if config.task.file else None
         self.sets = self.own or GeneratedSets(config)
         if self.own:
             _explain_own_task(self.own, config, self.finetuning)
-        elif given := [f"task.{key}" for key in config.task.model_dump(exclude_defaults=True, exclude=_HARMLESS)]:
+        elif given := [
+            f"task.{key}"
+            for key in config.task.model_dump(
+                exclude_defaults=True, exclude=_HARMLESS | (_PROMPTING if self.survey else set())
+            )
+        ]:
             raise HopdepthError(f"{' and '.join(given)} can be used only with task.file, the stories to test on.")
-        self.prompting = Prompting.of(config.task) if self.own else Prompting()
+        self.prompting = Prompting.of(config.task) if self.own or self.survey else Prompting()
         self.untrained = {one.key: one for one in self._untrained()}
         taught = StorySet(tasks()[_SCRATCH_TASK], f"train2to{max(config.pointer.hops)}")
         self.from_scratch = [
@@ -77,15 +91,28 @@ class Study:
     def _untrained(self) -> list[Subject]:
         config, wanted = self.config, self.config.scratch.train
         if wanted is None:  # It belongs to the default study, and must not add minutes to one of the user's own.
-            usual = ("models", "stand_ins", "task.file", "finetune.models", "finetune.regimes")
+            usual = ("models", "survey.tasks", "stand_ins", "task.file", "finetune.models", "finetune.regimes")
             wanted = all(config.values(key) == Config().values(key) for key in usual)
+        if wanted and self.survey:
+            raise HopdepthError("scratch.train cannot be used with survey.tasks, which is of pretrained models.")
         if wanted and self.own:
             raise HopdepthError("scratch.train trains on the `pointer` task, so it cannot be used with task.file.")
         name = f"scratch-{config.scratch.layers}x{config.scratch.width}"
         return [Subject(name, f"{UNTRAINED}{seed}", name) for seed in config.scratch.seeds if wanted]
 
-    def _chosen(self, section: str) -> list[str]:
-        names = getattr(self.config, section).models
+    def models_for(self, entry: Entry) -> list[str]:
+        return self._chosen("survey.tasks", "all" if entry.models is None else entry.models)
+
+    def own_records(self, split: str) -> tuple[TaskKeys | None, list[Story] | list[Pair]]:
+        """Those of a set that is read from the user's files, and for a survey's, how that file is read."""
+        for entry in self.survey:
+            if entry.files and split in (entry.stories.split, entry.described.split):
+                return entry.keys, entry.files.records(split.rpartition("_")[2])
+        if not self.own:
+            raise HopdepthError("This target needs `task.file` in the config.")
+        return None, self.own.files.records(split)
+
+    def _chosen(self, section: str, names: str | list[str]) -> list[str]:
         if isinstance(names, str):
             return list(self.models)[: 1 if names == "first" else None]
         chosen = self._subjects(f"{section}.models", names)
@@ -165,7 +192,7 @@ class Study:
 
     def result(self, table: str, variant: Variant, stories: StorySet | None = None) -> str:
         """The path of a result table, or for `training`, of a finetune's folder."""
-        if rule := rule_for(table, test_set=bool(stories and stories.split == "test")):
+        if rule := rule_for(table, test_set=bool(stories and stories.split.endswith("test"))):
             path = f"results/{table}/{variant}" + (f"/{stories}.parquet" if stories else ".parquet")
             self.jobs[path] = Work(rule, variant, stories)
         else:
@@ -178,6 +205,8 @@ class Study:
             return [
                 Group(recipe["contexts"], 1.3 * task.tokens(recipe["max_hops"], recipe["max_hops"], finetuned=True))
             ]
+        if files := next((one.files for one in self.survey if one.stories == work.stories), None):
+            return [group_of(files.test)]
         if stories := work.variant.training_set if work.rule == "finetune" else work.stories:
             return self.sets.groups(stories)
         return [Group(1, self.corpus_file.stat().st_size / 4 if self.corpus_file else _WIKITEXT2_TOKENS)]
@@ -243,8 +272,12 @@ class Study:
     def report_settings(self) -> dict[str, Any]:
         shown = self.config.model_dump(exclude={"cluster"}) | {"compute": self.config.values("compute.dtype")}
         shown["finetune"]["leave_out"] = [one.model_dump(exclude_none=True) for one in self.config.finetune.leave_out]
+        shown["survey"]["tasks"] = [one.model_dump(exclude_defaults=True) for one in self.config.survey.tasks]
+        if self.survey:
+            kept = ("preset", "seed", "models", "stand_ins", "survey", "task", "plots", "compute")
+            return {key: shown[key] for key in kept} | {"depth": self.config.values("depth.margin")}
         if self.own:
-            unused = {"stories", "pointer", "scratch"}
+            unused = {"stories", "pointer", "scratch", "survey"}
             shown = {key: value for key, value in shown.items() if key not in unused}
             for part, keys in _GENERATOR_KEYS.items():
                 for key in keys if part not in unused else ():

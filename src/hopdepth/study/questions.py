@@ -16,7 +16,7 @@ from hopdepth.tasks.task import Task
 
 def depth_sources(study: Study) -> list[Source]:
     sources: list[Source] = []
-    for model in study.models:
+    for model in () if study.survey else study.models:
         for variant in [Variant(model), *study.every_finetune(model)]:
             sources += [_on_stories(study, variant, task) for task in study.sets.tested_on(variant) if not task.arm_of]
             sources += _on_pairs(study, variant)
@@ -25,14 +25,27 @@ def depth_sources(study: Study) -> list[Source]:
 
 
 def conclusion_cases(study: Study) -> list[Case]:
+    if study.survey:
+        return [
+            Case(
+                Who(study.subject(model).label, "pretrained", None),
+                entry.task,
+                entry.described.path,
+                _tables(study, concluding_tables(), Variant(model), entry.stories),
+                entry.label,
+            )
+            for model in study.models
+            for entry in study.survey
+            if model in study.models_for(entry)
+        ]
     variants = [one for model in study.models for one in [Variant(model), *study.every_finetune(model)]]
     cases = []
     for variant in [*study.from_scratch, *variants]:
         who = Who(study.subject(variant.model).label, variant.regime_label, variant.seed if variant.finetuned else None)
         for task in study.sets.tested_on(variant):
             stories = _test_set(task, variant)
-            tables = {name: study.result(name, variant, stories) for name in concluding_tables()}
-            cases.append(Case(who, task.name, study.sets.described(stories).path, tables))
+            tables = _tables(study, concluding_tables(), variant, stories)
+            cases.append(Case(who, task.name, study.sets.described(stories).path, tables, task.label or task.name))
     return cases
 
 
@@ -87,7 +100,7 @@ def _during_training(study: Study, variant: Variant) -> Iterator[Source]:
 
 def observation_plans(study: Study) -> list[Observed]:
     """For each model, the results that the paper's own figures show. None, if the task is another."""
-    return [] if study.own else [_observed(study, model) for model in study.models]
+    return [] if study.own or study.survey else [_observed(study, model) for model in study.models]
 
 
 def _observed(study: Study, key: str) -> Observed:

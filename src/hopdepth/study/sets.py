@@ -11,6 +11,7 @@ from hopdepth.study.naming import StorySet, Variant
 from hopdepth.tasks.generation import Generation
 from hopdepth.tasks.levels import levels_of
 from hopdepth.tasks.own.splits import TaskFiles, read_task
+from hopdepth.tasks.records import Story
 from hopdepth.tasks.registry import OWN, PAPER, generated_tasks, pair_kinds, tasks
 from hopdepth.tasks.task import PairKind, Task, rough_tokens, training_counts
 
@@ -79,6 +80,10 @@ class GeneratedSets:
         ]
 
 
+def group_of(stories: list[Story]) -> Group:
+    return Group(len(stories), fmean(rough_tokens(story.prompt) for story in stories[:100]))
+
+
 class OwnSets:
     def __init__(self, config: Config, finetuning: bool) -> None:
         self.main, self.name = tasks()[OWN], Path(str(config.task.file)).name
@@ -111,8 +116,7 @@ class OwnSets:
 
     def groups(self, stories: StorySet) -> list[Group]:
         if not stories.has_pairs:
-            told = self.files.train if stories.trained_range else self.files.test
-            return [Group(len(told), fmean(rough_tokens(story.prompt) for story in told[:100]))]
+            return [group_of(self.files.train if stories.trained_range else self.files.test)]
         groups = []
         for hops in self.pair_hops:
             pairs = [pair for pair in self.files.pairs if pair.hops == hops]

@@ -38,6 +38,8 @@ def _require_figure(study: Study, figures: list[str], folder: str, name: str, en
 
 def _require_stories(study: Study, name: str) -> None:
     stories = naming.StorySet.parse(name)
+    if any(stories in (one.stories, one.described) for one in study.survey):
+        return
     if stories.task.name == OWN:
         own = list(map(str, [*study.own.all, study.own.described(stories)])) if study.own else []
         if name not in own:

@@ -8,7 +8,7 @@ from hopdepth.tasks.records import Story
 from hopdepth.tasks.task import PairKind, Task
 
 # By name, so that a job's code digest covers only the tasks that it uses.
-MODULES = ("family.task", "binding", "pointer", "own.task")
+MODULES = ("family.task", "binding", "pointer", "suite.tellers", "own.task")
 PAPER, OWN = "clutrr", "own"
 
 

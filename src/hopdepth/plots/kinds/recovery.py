@@ -63,6 +63,10 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     if spec.levels and data.n.any():  # the paper's figures keep their layout, and a user's need not
         data = data[data.n > 0]
     caption = f"{spec.meaning} ".lstrip()
+    caption += (
+        "Recovery is how much of one story's answer comes back when one of its states is put into the other's run: "
+        "0 is none, and 1 is all. Dashed lines patch the replaced token, and solid ones the final token. "
+    )
     caption += "As in the paper, recovery below 0 counts as 0. " * spec.as_the_paper
     caption += "Mean and 95% band over n pairs whose top token flips, each weighted by how far it does"
     caption += "." if by_link else ", with links weighted equally."

@@ -1,0 +1,31 @@
+"""The glossary's terms, for explaining them where they appear."""
+
+import re
+from collections.abc import Mapping
+
+from hopdepth.runtime.locations import WORKFLOW
+
+_EVERYDAY = {"Story", "Task", "Study", "Pair", "Site", "Block, layer", "State", "Link"}
+_ALSO = {
+    "Logit lens": "lens",
+    "Activation patching": "patch",
+    "Steps": "steps",
+    "Twins": "twin",
+    "Candidates": "candidate",
+}
+
+
+def glossary() -> dict[str, str]:
+    """Without Markdown."""
+    text = (WORKFLOW / "docs" / "glossary.md").read_text(encoding="utf-8")
+    text = re.sub(r": \[[^]]+\]\([^)]+\)(?= \|)", "", text)
+    text = re.sub(r"[`*]|\[|\]\([^)]+\)", "", text)
+    return dict(re.findall(r"^\| (.+?) \| (.+?) \|$", text, re.MULTILINE)[1:])
+
+
+def terms_in(text: str, meanings: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [
+        (term, meaning)
+        for term, meaning in meanings.items()
+        if term not in _EVERYDAY and re.search(rf"\b({_ALSO.get(term, term).replace(', ', '|')})", text, re.IGNORECASE)
+    ]

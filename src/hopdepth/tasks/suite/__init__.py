@@ -1,0 +1,1 @@
+"""Graded tasks that small pretrained models solve."""

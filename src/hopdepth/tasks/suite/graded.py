@@ -1,0 +1,59 @@
+"""A task whose every draw gives a twin at each difficulty, with the same answer and as many words."""
+
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import NamedTuple
+
+from hopdepth.errors import HopdepthError
+from hopdepth.settings.keys import Config
+from hopdepth.tasks.records import Story
+from hopdepth.tasks.task import Counts, Draw, Task, Wording
+
+
+class Told(NamedTuple):
+    prompt: str
+    answer: str
+    counterfactual: str
+    its_answer: str
+    candidates: tuple[str, ...]
+    cluster: str = ""  # if it is more than the twins
+
+
+# From a generator, a difficulty and which wording. What it draws must not depend on the other two.
+Teller = Callable[[random.Random, int, int], Told]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graded(Task):
+    tell: Teller
+    reworded: bool = False
+
+    def stream(self, hops: int, draw: Draw) -> Iterator[Story]:
+        """Both wordings give a story the same id, so that they can be compared."""
+        if hops not in self.hops:
+            raise HopdepthError(f"The difficulties of {self.name} are {list(self.hops)}, and {hops} is not one.")
+        for number in count():
+            told = self.tell(random.Random(f"{draw.seed}:{self.group}:{draw.split}:{number}"), hops, self.reworded)
+            details = {
+                "twin": (twin := f"{draw.split}-{number}"),
+                "cluster": told.cluster or twin,
+                "counterfactual": told.counterfactual,
+                "counterfactual_answer": told.its_answer,
+            }
+            name = f"{self.group}-{draw.split}-{hops}-{number}"
+            yield Story(name, told.prompt, told.answer, hops, told.candidates, details)
+
+    def recognises(self, story: Story) -> bool:
+        return story.id.startswith((f"{self.group}-test-", f"{self.group}-train-")) and "twin" in story.details
+
+    def test_counts(self, config: Config) -> Counts:
+        own = next((one.per_level for one in config.survey.tasks if one.task.lower() == self.name), None)
+        return [(hops, own or config.survey.per_level) for hops in self.hops]
+
+
+def in_two_wordings(name: str, tell: Teller, hops: range, step: str, axis: str) -> list[Task]:
+    wording = Wording(axis[0].lower() + axis[1:], axis, "difficulty {}", step)
+    first = Graded(name, f"suite-{name}-plain", group=name, hops=hops, wording=wording, tell=tell)
+    return [first, replace(first, name=f"{name}-reworded", prefix=f"suite-{name}-reworded", reworded=True)]

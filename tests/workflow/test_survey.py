@@ -1,0 +1,58 @@
+"""Several tasks, generated and from files, through the workflow and through the library."""
+
+import pandas as pd
+import pytest
+from browsing import assert_readable
+from running import ROOT, hopdepth, job_counts
+
+from hopdepth.depth import assess, survey
+from hopdepth.errors import HopdepthError
+from hopdepth.models import load_model
+from hopdepth.settings.files import read_overrides
+from hopdepth.stories import read_stories
+from hopdepth.study import estimate
+from hopdepth.study.plan import Study
+
+
+@pytest.mark.slow
+def test_a_survey_gives_what_the_library_does(surveyed, monkeypatch):
+    monkeypatch.chdir(surveyed)
+    table = pd.read_csv("results/tables/conclusions.csv")
+    assert table[["model", "task", "conclusion"]].to_numpy().tolist() == [
+        ["wired", "deep.csv", "computes deeper"],
+        ["wired", "my flat.json", "no effect"],
+        ["tiny", "recall", "task not solved"],
+    ]
+    files = {"deep.csv": {}, "my flat.json": {"hops": "meta.depth"}}
+    found = {
+        ("wired", name): assess(load_model("wired"), read_stories(name, columns=own)) for name, own in files.items()
+    }
+    together = survey(found)
+    assert together.table.reason.tolist() == table.reason[:2].tolist() and together.plot().axes
+    assert together.table.cutoff_low[0] < found["wired", "deep.csv"].slopes.low["cutoff"]
+    jobs = job_counts((surveyed / "run.log").read_text(encoding="utf-8"))
+    assert jobs == estimate.job_counts(Study(read_overrides([surveyed / "config.yaml"])))
+
+
+def test_the_preset_has_every_model_on_every_task(tmp_path):
+    jobs = job_counts(hopdepth(tmp_path, "run", "-n", "--preset", "survey").stdout)
+    assert jobs == estimate.job_counts(Study(read_overrides([ROOT / "config/survey.yaml"]))) and jobs["cutoff"] == 35
+
+
+@pytest.mark.parametrize(
+    ("tasks", "message"),
+    [
+        (["lsts"], "neither a task nor a file. Did you mean 'lists'"),
+        (["lists", "Lists"], "two entries"),
+        ([{"task": "lists", "columns": {"hops": "n"}}], "`columns`, which does not apply"),
+        ([{"task": "lists", "per": 3}], "survey.tasks is"),
+    ],
+)
+def test_a_faulty_entry_is_named(tasks, message):
+    with pytest.raises(HopdepthError, match=message):
+        Study({"survey": {"tasks": tasks}})
+
+
+@pytest.mark.slow
+def test_its_report_can_be_read_in_a_browser(surveyed, tmp_path):
+    assert_readable(surveyed, tmp_path)
