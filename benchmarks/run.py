@@ -95,12 +95,12 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
         table.add("Grid", model, "nnsight, a batch a layer", 11, mine, measure("batched_grid", pair))
     if "mixed" in parts:
         exact, mixed = (measure("patching", pair | {"curves": False, "engine": one}) for one in ("fast", "mixed"))
-        found = (
+        gain = (
             f"make the grid {exact['seconds'] / mixed['seconds']:.2f} times as fast (target: 1.6), and move a logit "
             f"difference by up to {np.abs(np.subtract(exact['values'], mixed['values'])).max():.1e}"
         )
         unused = f"were too rough, by {mixed['largest_error']:.3f}" if mixed["largest_error"] else "cannot be used here"
-        notes.append(f"{model}: mixed products {found if mixed['engine'] == 'mixed' else unused}.")
+        notes.append(f"{model}: mixed products {gain if mixed['engine'] == 'mixed' else unused}.")
     if "curves" in parts:
         mine = ours("patching", pair | {"curves": True, "engine": "fast"})
         theirs = measure("patching", pair | {"curves": True, "engine": "nnsight"})

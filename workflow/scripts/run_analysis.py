@@ -19,7 +19,9 @@ with running() as job:
     model = model.prompted(**settings.pop("prompting", {}))
     if analysis.reads == "stories":
         stories = Stories.of(load_stories(job.input.stories))
-        tables = tables_of(model, stories, list(paths), seed=settings.get("seed", 0), folder=job.partial_folder)
+        tables = tables_of(
+            model, stories, list(paths), seed=settings.get("seed", 0), folder=job.partial_folder, settings=settings
+        )
     else:
         read = load_pairs(job.input.pairs) if analysis.reads == "pairs" else read_json(job.input.corpus)
         tables = dict(zip(paths, analysis.run(model, read, job.partial_folder, **settings), strict=True))

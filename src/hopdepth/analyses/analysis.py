@@ -30,14 +30,18 @@ class Measure:
     label: str = ""  # there, if not its name
     keeps_up: float = 0  # the share of the model's right answers that it must get too, or it is set aside
 
+    def __post_init__(self) -> None:
+        if self.role and self.settings:
+            raise TypeError(f"A conclusion passes no settings to '{self.name}'. Name them in its analysis instead.")
+
 
 @dataclass(frozen=True)
 class Analysis:
     name: str
     reads: Literal["stories", "pairs", "corpus"]
     tables: tuple[str, ...]  # the folders under results/ that it writes to
-    # For stories it takes a `Trial`. Otherwise the model, what it reads, a folder for finished chunks, and `settings`
-    # by their last names. It imports torch when it is called, since a run is planned without torch.
+    # For stories it takes a `Trial`, which holds the `settings`. Otherwise the model, what it reads, a folder for
+    # finished chunks, and `settings` by their last names. It imports torch only when it is called.
     run: Callable[..., Sequence[pd.DataFrame | None]]
     flops: Callable[[Size, Sequence[Group], Config], float]  # for the estimate
     settings: tuple[str, ...] = ()  # config keys, such as "patching.pairs"

@@ -1,6 +1,6 @@
 """One model on one set of stories. The stories are encoded once, and their unedited pass serves every measure."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -27,6 +27,7 @@ from hopdepth.prompts.answers import Scoring, encode_stories
 from hopdepth.runtime.files import PathLike, digest, file_digest
 from hopdepth.runtime.locations import PACKAGE
 from hopdepth.runtime.progress import Progress
+from hopdepth.settings.keys import Config
 from hopdepth.tasks.sets import ABOVE_CHANCE, Stories
 
 Readout = Callable[[Model, Tensor, int], Tensor]  # from the model, states [row, width] and their layer to logits
@@ -42,6 +43,7 @@ class Trial:
     readout: Readout | None = None
     folder: Path | None = None  # for finished chunks. It must serve this trial alone
     position: int = -1  # the token of each prompt that is taken as its last
+    settings: Mapping[str, object] = field(default_factory=dict)  # those that the analyses name, by their last names
     _passes: dict[range, dict[str, Tensor]] = field(default_factory=dict)
 
     @cached_property
@@ -157,10 +159,13 @@ def tables_of(
     seed: int = 0,
     readout: Readout | None = None,
     folder: Path | None = None,
+    settings: Mapping[str, object] | None = None,
 ) -> dict[str, pd.DataFrame]:
-    """These tables, for the library and the workflow alike."""
-    trial, found = Trial(model, stories, tables, seed, readout, folder), dict[str, pd.DataFrame | None]()
-    for analysis in dict.fromkeys(filter(None, map(writer_of, tables))):
+    """These tables, for the library and the workflow alike. `settings` are by default those of the default config."""
+    writers, found = list(dict.fromkeys(filter(None, map(writer_of, tables)))), dict[str, pd.DataFrame | None]()
+    usual = Config().values(*(key for analysis in writers for key in analysis.settings))
+    trial = Trial(model, stories, tables, seed, readout, folder, settings={**usual, "seed": seed, **(settings or {})})
+    for analysis in writers:
         found |= dict(zip(analysis.tables, analysis.run(trial), strict=False))
     return {name: table for name, table in found.items() if table is not None}
 
