@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 OTHER_PYTHON ?= python3.12
 OLDEST_VENV ?= .venv-oldest
 LENS_VENV := .venv-transformer-lens
+CIRCUIT_VENV := .venv-auto-circuit
 WORKERS ?= --numprocesses 2 --dist worksteal
 WEIGHTS ?= gpt2-lora-pointer-seed1
 READY := $(VENV)/.ready
@@ -43,16 +44,19 @@ lint: $(READY)
 
 format: $(READY)
 	$(BIN)/python -m hopdepth.settings.reference
+	$(BIN)/python -m hopdepth.report.terms
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	PATH="$(abspath $(BIN)):$$PATH" snakefmt Snakefile rules
 
-bench: $(READY) $(LENS_VENV)/.ready
-	$(BIN)/python benchmarks/run.py --transformer-lens-python $(LENS_VENV)/bin/python $(ARGS)
+bench: $(READY) $(LENS_VENV)/.ready $(CIRCUIT_VENV)/.ready
+	$(BIN)/python benchmarks/run.py --transformer-lens-python $(LENS_VENV)/bin/python --auto-circuit-python $(CIRCUIT_VENV)/bin/python $(ARGS)
 
 $(LENS_VENV)/.ready: benchmarks/transformer_lens.txt
-	$(PYTHON) -m venv $(LENS_VENV)
-	$(LENS_VENV)/bin/pip install --requirement $<
+$(CIRCUIT_VENV)/.ready: benchmarks/auto_circuit.txt
+$(LENS_VENV)/.ready $(CIRCUIT_VENV)/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --requirement $<
 	touch $@
 
 $(OLDEST_VENV)/.ready: pyproject.toml

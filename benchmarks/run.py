@@ -110,8 +110,6 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
         theirs = measure("grid", pair | {"heads": True}, python=lens_python, script="transformer_lens_grid.py")
         table.add("All heads", model, "TransformerLens", 8, mine, theirs)
         table.add("All heads", model, "a hooked pass a head", 6, mine, measure("heads", pair | {"engine": "hooks"}))
-    if "edges" in parts and model == "gpt2":
-        compare_edges(table, notes)
     if "prefix" in parts:
         behind = task | {"per_hop": 10, "examples": 10}
         table.add("Lens, prefix", model, "a call a story", 12, ours("lens", behind), measure("lens_per_story", behind))
@@ -134,19 +132,21 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
         table.add(f"Step, {regime}", model, "stock SFTTrainer", target, mine, theirs)
 
 
-def compare_edges(table: Comparisons, notes: list[str]) -> None:
+def compare_edges(circuit_python: str, table: Comparisons, notes: list[str]) -> None:
+    """The baselines are timed on a sample of the edges, since all would take them hours."""
     told = "When Mary and John went to the store, {} gave a drink to"
     pair = {"model": "gpt2", "source": told.format("Mary"), "target": told.format("John"), "answers": ["John", "Mary"]}
     exact, estimate = (measure("edges", pair | {"method": method}) for method in ("exact", "gradient"))
     hooks = measure("hooked_edges", pair | {"sample": exact["sample"]})
-    if not (difference := np.abs(np.subtract(hooks["values"], [row[2] for row in exact["sample"]])).max()) <= 5e-3:
-        table.disagreements.append(f"Edges: {difference:.1e}")
-    passes = estimate["seconds"] / hooks["seconds"]
-    notes.append(
-        f"gpt2: {exact['count']:,} edges take {exact['seconds']:.3g} s and {exact['peak_gb']:.1f} GB, which is "
-        f"{exact['count'] * hooks['seconds'] / exact['seconds']:.1f} times faster than a hooked pass for each (target: "
-        f"20), and differ by {difference:.0e}. Their estimate takes {passes:.1f} passes (target: 6)."
-    )
+    few = exact["sample"][::8]
+    circuit = measure("edges", pair | {"sample": few}, python=circuit_python, script="auto_circuit_edges.py")
+    notes.append(f"gpt2: {exact['count']:,} edges take {exact['seconds']:.3g} s and {exact['peak_gb']:.1f} GB.")
+    for name, baseline, sample in (("a hooked pass for each", hooks, exact["sample"]), ("auto-circuit", circuit, few)):
+        if not (difference := np.abs(np.subtract(baseline["values"], [row[2] for row in sample])).max()) <= 5e-3:
+            table.disagreements.append(f"Edges, {name}: {difference:.1e}")
+        ratio = exact["count"] * baseline["seconds"] / exact["seconds"]
+        notes.append(f"That is {ratio:.1f} times faster than {name}, and differs by {difference:.0e}.")
+    notes.append(f"Their estimate takes as long as {estimate['seconds'] / hooks['seconds']:.1f} passes (target: 6).")
 
 
 def main() -> None:
@@ -156,6 +156,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1, help="more, on a busy machine; each side's fastest counts")
     parser.add_argument("--deep-width", type=int, default=384, help="of the 48-layer model; gpt2-xl has 1600")
     parser.add_argument("--transformer-lens-python", default=".venv-transformer-lens/bin/python")
+    parser.add_argument("--auto-circuit-python", default=".venv-auto-circuit/bin/python")
     args = parser.parse_args()
 
     table, notes = Comparisons(), []
@@ -167,6 +168,8 @@ def main() -> None:
         for _ in range(args.rounds - 1):
             compare(model, args.only, args.transformer_lens_python, Comparisons(), [])
         compare(model, args.only, args.transformer_lens_python, table, notes)
+    if "edges" in args.only:
+        compare_edges(args.auto_circuit_python, table, notes)
     if "deep" in args.only:
         deep = measure("deep_grid", {"width": args.deep_width})
         notes.append(

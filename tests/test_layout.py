@@ -8,6 +8,7 @@ import tomllib
 from packaging.requirements import Requirement
 from running import ROOT, run
 
+from hopdepth.report import terms
 from hopdepth.settings.files import read_yaml
 
 PACKAGE = ROOT / "src/hopdepth"
@@ -87,3 +88,8 @@ def test_every_script_imports_job_before_any_package():
             continue
         imported = re.findall(r"^(?:from|import) (\w+)", path.read_text(), re.MULTILINE)
         assert next(name for name in imported if name not in sys.stdlib_module_names) == "job", path
+
+
+def test_the_report_explains_terms_as_the_glossary_does():
+    assert terms.glossary() == terms.from_the_manual(), "run `make format`"
+    assert [term for term, _ in terms.terms_in("The cutoff is flat", terms.glossary())] == ["Cutoff"]

@@ -104,7 +104,9 @@ def confounded(found: Measured, name: str, trend: Trend) -> str:
 
 
 def lead(found: Measured, name: str, trend: Trend, tests: LeadTests, *, open_still: bool) -> str:
-    opening = "Depth moves with difficulty, but the cause may be only that the answer's lead over its rivals does."
+    opening = (
+        "Depth moves with difficulty, but not clearly enough once the answer's lead over its rivals is allowed for."
+    )
     advice = "It takes stories of which the model is as sure at every difficulty."
     if open_still:
         factor = max(_growth(slope, margin) for slope, margin in tests.needed())

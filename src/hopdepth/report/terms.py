@@ -1,10 +1,12 @@
 """The glossary's terms, for explaining them where they appear."""
 
+import json
 import re
 from collections.abc import Mapping
 
-from hopdepth.runtime.locations import WORKFLOW
+from hopdepth.runtime.locations import PACKAGE, WORKFLOW
 
+_PACKAGED = PACKAGE / "data" / "glossary.json"
 _EVERYDAY = {"Story", "Task", "Study", "Pair", "Site", "Block, layer", "State", "Link"}
 _ALSO = {
     "Logit lens": "lens",
@@ -16,7 +18,11 @@ _ALSO = {
 
 
 def glossary() -> dict[str, str]:
-    """Without Markdown."""
+    return json.loads(_PACKAGED.read_text(encoding="utf-8"))
+
+
+def from_the_manual() -> dict[str, str]:
+    """Without Markdown. `make format` writes it into the package, which has no manual."""
     text = (WORKFLOW / "docs" / "glossary.md").read_text(encoding="utf-8")
     text = re.sub(r": \[[^]]+\]\([^)]+\)(?= \|)", "", text)
     text = re.sub(r"[`*]|\[|\]\([^)]+\)", "", text)
@@ -29,3 +35,7 @@ def terms_in(text: str, meanings: Mapping[str, str]) -> list[tuple[str, str]]:
         for term, meaning in meanings.items()
         if term not in _EVERYDAY and re.search(rf"\b({_ALSO.get(term, term).replace(', ', '|')})", text, re.IGNORECASE)
     ]
+
+
+if __name__ == "__main__":
+    _PACKAGED.write_text(json.dumps(from_the_manual(), indent=2) + "\n", encoding="utf-8")
