@@ -55,4 +55,4 @@ def test_one_module_and_one_line_reach_assess_the_rules_the_estimate_the_verdict
         found = assess(load_model("./links"), generate_stories(range(2, 6), 30, seed=0, style="binding"))
         print(found.slopes.trend["settles"], found.depths.measure.nunique(), len(found.plot().axes[0].lines))"""
     found = command(tmp_path, sys.executable, "-c", code, PYTHONPATH=f"{checkout / 'src'}:{ROOT / 'tests'}")
-    assert found.stdout.endswith("rises 4 4\n")
+    assert found.stdout.endswith("rises 5 5\n")

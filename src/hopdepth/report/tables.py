@@ -21,7 +21,10 @@ def _share(column: str) -> tuple[str, Cell]:
 
 
 def _number(column: str) -> tuple[str, Cell]:
-    return _of(column, "{:.3g}")
+    def cell(row: Any) -> str:
+        return "" if pd.isna(value := row.get(column)) else f"{value:,.0f}" if 100 <= value < 1e6 else f"{value:.3g}"
+
+    return column, cell
 
 
 def _range(value: str, low: str, high: str) -> tuple[str, Cell]:
@@ -37,12 +40,12 @@ def _slope(measure: str) -> tuple[str, Cell]:
     return _range(*(f"{measure}_{part}" for part in ("slope", "low", "high")))
 
 
-_MODEL = {"Model": ("model", lambda row: f"{row.model}, {row.regime}" + _trained(row))}
+_MODEL = {"Model": ("model", lambda row: f"{row.model}, {row.regime.replace('lora', 'LoRA')}" + _trained(row))}
 
 
 def _trained(row: Any) -> str:
     hops, seed = (row.get(name) for name in ("max_hops", "seed"))
-    return (f" to {hops:g}" if pd.notna(hops) else "") + (f", seed {seed:g}" if pd.notna(seed) and seed else "")
+    return (f" up to {hops:g}" if pd.notna(hops) else "") + (f", seed {seed:g}" if pd.notna(seed) and seed else "")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ _EVERYDAY = {"Story", "Task", "Study", "Pair", "Site", "Block, layer", "State", 
 _ALSO = {
     "Logit lens": "lens",
     "Activation patching": "patch",
-    "Steps": "steps",
+    "Lead": r"lead\b",
     "Twins": "twin",
     "Candidates": "candidate",
 }
