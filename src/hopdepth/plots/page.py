@@ -134,3 +134,7 @@ def variant_labels(data: pd.DataFrame) -> pd.Series:
 
 def variant_groups(data: pd.DataFrame) -> pd.Series:
     return data.family if (data.regime == "pretrained").all() else data.model
+
+
+def seed_labels(data: pd.DataFrame) -> pd.Series:
+    return data.seed.map(lambda seed: f", seed {seed:.0f}" if pd.notna(seed) and seed else "").astype(str)

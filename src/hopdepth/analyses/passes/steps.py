@@ -70,8 +70,11 @@ class _Search:
 
         # Prompts that begin alike share their work.
         order = sorted(chosen, key=lambda contest: self.rows[self.choices.rows[contest]])
-        folder = self.trial.folder and self.trial.folder / "steps" / str(next(self.calls))
-        (found,) = resumable(folder, batches(order, STORIES_IN_A_CHUNK // 2), compute, "stories for the steps")
+        call = next(self.calls)
+        folder, unit = self.trial.folder and self.trial.folder / "steps" / str(call), "stories for the steps"
+        if len(stories) < len(self.lead):
+            unit = f"scouts in round {call + 1} of at most {2 * model.layers} before the steps"
+        (found,) = resumable(folder, batches(order, STORIES_IN_A_CHUNK // 2), compute, unit)
         return found.to_numpy().reshape(len(order), len(schedules[0]), -1)[np.argsort(order)].transpose(1, 0, 2)
 
     def kept(self, stories: Ints, schedules: Sequence[Schedule]) -> Floats:

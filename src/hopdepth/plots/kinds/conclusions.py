@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from hopdepth.analyses.registry import assessed
 from hopdepth.plots.data import Spec
 from hopdepth.plots.lines import legend
-from hopdepth.plots.page import facets
+from hopdepth.plots.page import facets, seed_labels
 from hopdepth.plots.style import distinct_colours
 
 _MARKERS = "os^Dv"
@@ -27,7 +27,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         "form. A probe that is set aside is left out. The slopes above a panel compare only stories with the same "
         "answer, so they can differ from the lines."
     )
-    seeds = data.seed.map(lambda seed: f", seed {seed:.0f}" if pd.notna(seed) and seed else "").astype(str)
+    seeds = seed_labels(data)
     names = (data.model + ", " + data.regime + seeds + "\n" + data.task + ": " + data.conclusion).str.replace(
         ", \n: ", "\n"
     )

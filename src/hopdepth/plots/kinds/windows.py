@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hopdepth.plots import heat
 from hopdepth.plots.data import Spec, span
-from hopdepth.plots.page import facets, page
+from hopdepth.plots.page import facets, page, seed_labels
 
 _MOST_LEVELS = 5
 
@@ -26,7 +26,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         figure = page(spec, caption, 4, 0.5)
         figure.empty = "no story is solved"
         return figure
-    seeds = data.seed.map(lambda seed: f", seed {seed:.0f}" if pd.notna(seed) and seed else "").astype(str)
+    seeds = seed_labels(data)
     data = data.assign(who=(data.model + "\n" + data.regime + seeds + "\n" + data.task).str.strip())
     place = data.groupby("who").difficulty.transform(_places)
     data, place = data[place.notna()], place.dropna().astype(str)

@@ -65,13 +65,13 @@ class Columns:
     def used(self) -> set[str]:
         return {name for parts in self.parts.values() for _, name in parts if name}
 
-    def require_in(self, rows: Sequence[Row], first: Row | None, path: object) -> None:
+    def require_in(self, rows: Sequence[Row], first: Row, path: object) -> None:
         """`first` is a row as it was saved."""
         present = sorted({name for row in rows for name in row.cells if "." not in name or row.has(name)})
         for role, parts in self.parts.items():
             names = (name for _, name in parts if name is not None and not _is_constant(role, name))
             if missing := next((name for name in names if name not in present), None):
-                choices = f"It has:\n{described(first)}" if "." in missing and first else suggest(missing, present)
+                choices = f"It has:\n{described(first)}" if "." in missing else suggest(missing, present)
                 raise HopdepthError(f"{path} has no column `{missing}`, which columns.{role} names. {choices}")
 
 

@@ -57,11 +57,13 @@ def read_stories(
     given = () if candidates is None else tuple(straight(require_text(one)) for one in candidates)
     mapped = Columns(columns)
     saved = read_rows(path, mapped.header)
+    if not saved:
+        raise HopdepthError(f"{path} holds no stories.")
     rows = [row for one in saved for row in flattened(one, mapped.used)]
     require_few(len(rows), str(path))
-    mapped.require_in(rows, next(iter(saved), None), path)
+    mapped.require_in(rows, saved[0], path)
     rows = list(map(mapped.apply, rows))
-    if rows and clutrr.is_clutrr(rows[0]):
+    if clutrr.is_clutrr(rows[0]):
         rows = _within_the_fourteen([clutrr.as_own_layout(row) for row in rows], path)
     if not rows:
         raise HopdepthError(f"{path} holds no stories.")
