@@ -1,16 +1,20 @@
 import math
+import random
+from dataclasses import replace
 
 import byhand
 import nbclient
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 from running import ROOT
 
-from hopdepth.depth import assess
+from hopdepth.depth import assess, story_depths
+from hopdepth.depth.conclusions import conclude
 from hopdepth.lens import logit_lens
 from hopdepth.loading.catalogue import hub_reference
 from hopdepth.models import load_model
@@ -84,6 +88,28 @@ def test_a_copy_task_whose_difficulty_is_a_label_on_the_answer_is_confounded():
         for place, hops in places.items()
     ]
     assert assess(downloaded("gpt2"), stories).conclusion == "confounded"
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_difficulty_that_is_only_sureness_or_is_shuffled_gives_no_claim(trained):
+    if trained:
+        model = load_model(ROOT / "results/reference/conclusions/weights/scratch-6x64-full-pointer-seed1")
+        stories = generate_stories([4], 360, seed=2, style="pointer")
+    else:
+        model, stories = downloaded("gpt2"), generate_stories([2], 90, seed=2, style="lists")
+    thirds = pd.qcut(-story_depths(model, stories, measures=["cutoff"]).lead, 3, labels=False).tolist()
+    labelled = [
+        Story(f"s{s.id}", s.prompt, s.answer, hops, s.candidates) for s, hops in zip(stories, thirds, strict=True)
+    ]
+    result, claims = assess(model, labelled), ("computes deeper", "computes later", "less depth")
+    assert result.slopes.slope.notna()["steps"] and result.conclusion not in claims, result
+
+    def shuffled(seed):
+        skill = result.measured.skill
+        stories = skill.stories.assign(difficulty=random.Random(seed).sample(thirds, len(thirds)))
+        return conclude(replace(result.measured, skill=replace(skill, stories=stories)), seed=0).conclusion
+
+    assert sum(shuffled(seed) in claims for seed in range(40)) <= 2
 
 
 def test_one_pair_gives_the_heads_that_are_published_for_indirect_objects():
