@@ -53,7 +53,7 @@ class Assessment:
         """A matplotlib figure of each measure's depth against difficulty."""
         from hopdepth.plots.notebook import plot_means
 
-        return plot_means(self.means(), self.measured.name)
+        return plot_means(self.means(), Path(self.measured.name).name)
 
     def windows(self) -> pd.DataFrame:
         """For each difficulty and window of blocks, the share of the scouts whose answer it harms."""

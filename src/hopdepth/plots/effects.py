@@ -131,7 +131,8 @@ def _dots(table: pd.DataFrame, means: pd.DataFrame, names: list[str], x: str, y:
 
 def _from_to(table: pd.DataFrame) -> str:
     if "pair" in table and table.pair.nunique() > 1:
-        return f"{'Patching' if 'recovery' in table else 'Knockouts'}: the mean of {table.pair.nunique()}"
+        kind, items = ("Patching", "pairs") if "recovery" in table else ("Knockouts", "prompts")
+        return f"{kind}: the mean of {table.pair.nunique()} {items}"
     if "recovery" not in table:
         return "Knockouts"
     first = heat.with_printable_tokens(table[:1]).iloc[0]
