@@ -1,4 +1,4 @@
-# The pointer experiment of docs/results.md. Its sizes were chosen on pilots with the seeds 100 and 101.
+# The pointer experiment of docs/results.md. Its sizes were chosen by training accuracy alone.
 seed: 1
 models: [gpt2]
 finetune:
