@@ -43,13 +43,16 @@ def loss(model, prompt, answer):
     return -float(sum(row[token] for row, token in zip(log_p, tokens, strict=False)))
 
 
-@pytest.mark.parametrize("prompt", ["It is", "3 + 4 =", "Answer:", 'He said "no"', "James'", "So (a)", "Это"])
+@pytest.mark.parametrize(
+    "prompt", ["It is", "3 + 4 =", "e ==", "n +=", "a <=", "x :=", "Answer:", 'He said "no"', "James'", "So (a)", "Это"]
+)
 def test_a_space_follows(prompt):
     assert wants_space(prompt)
 
 
 @pytest.mark.parametrize(
-    "prompt", ["A:\n", 'x = "', "f(", "a[", "say '", "3+1=", "costs $", "杯子是", "です。", "<|bot|>"]
+    "prompt",
+    ["A:\n", 'x = "', "f(", "a[", "say '", "3+1=", "e==", "n+=", "f(a)!=", "costs $", "杯子是", "です。", "<|bot|>"],
 )
 def test_no_space_follows(prompt):
     assert not wants_space(prompt)

@@ -22,8 +22,9 @@ _NOT_WESTERN = re.compile(
     rb"|[a-z][\x86\x87\x89\x8a\x8c\x8e\x9f\xa1-\xac\xaf-\xb3\xb8-\xbf][a-z]"
 )
 _UNSPACED_SCRIPTS = ("CJK", "IDEOGRAPHIC", "FULLWIDTH", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-# A line break, a bracket, a quote or currency sign that opens, an `=` with no space before it, or a chat marker.
-_LEADS_STRAIGHT_ON = re.compile(r"""(\s|[(\[{\u201c\u201e\u00ab]|(^|[\s(\[{=:,])["'`$£€]|\S=|\|>)\Z""")
+# A line break, a bracket, a quote or currency sign that opens, or a chat marker.
+_LEADS_STRAIGHT_ON = re.compile(r"""(\s|[(\[{\u201c\u201e\u00ab]|(^|[\s(\[{=:,])["'`$£€]|\|>)\Z""")
+_TIGHT_SIGN = re.compile(r"[^\s=!<>:+*/%|&^~-][=!<>:+*/%|&^~-]*=\Z")  # such as `x=` or `x+=`, but not `x ==`
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -83,4 +84,4 @@ def straight(text: str) -> str:
 def wants_space(prompt: str) -> bool:
     """Whether a writer would put a space before the next word."""
     unspaced = bool(prompt) and unicodedata.name(prompt[-1], "").startswith(_UNSPACED_SCRIPTS)
-    return not (unspaced or _LEADS_STRAIGHT_ON.search(prompt[-2:]))
+    return not (unspaced or _LEADS_STRAIGHT_ON.search(prompt[-2:]) or _TIGHT_SIGN.search(prompt[-8:]))
