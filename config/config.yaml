@@ -48,11 +48,12 @@ patching:
   kinds: [siblings, mixed]
   hops: [3, 5]
   pairs: 6 # the paper has 30
-  routes: 10
   candidates: 60
+  routes: 10
   engine: fast
 
 depth:
+  models: all
   controls: [entailed]
   hops: [2, 3, 4, 5]
   per_hop: 21

@@ -1,6 +1,6 @@
 # The run behind results/reference/: the paper's settings, on five of its finetunes. See docs/results.md.
 preset: reference
-models: [gpt2, gpt2-medium, gpt2-large, pythia-160m-deduped, pythia-410m-deduped]
+models: [gpt2, gpt2-medium, gpt2-large, pythia-160m-deduped, pythia-410m-deduped, phi-1.5]
 stories: {per_hop: 100}
 finetune:
   models: [gpt2, pythia-160m-deduped]
@@ -9,6 +9,10 @@ finetune:
   examples: 1000
   epochs: 20
 patching: {models: [gpt2, gpt2-large], kinds: [siblings], hops: [3, 5, 7], pairs: 30, candidates: 300}
-depth: {controls: [strict, matched, entailed, binding], hops: [2, 3, 4, 5, 6, 7, 8, 9, 10], per_hop: 42}
+depth:
+  models: [gpt2, pythia-160m-deduped]
+  controls: [strict, matched, entailed, binding]
+  hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
+  per_hop: 42
 perplexity: {corpus: wikitext2, stop_above: 2000}
 plots: {formats: [png], dpi: 120}

@@ -3,8 +3,9 @@ RECORDS = {
     "pairs": "results/pairs/{stories}.jsonl",
     "corpus": "results/corpus.json",
 }
-# A test set's lens comes from the pass that its conclusion needs.
-NO_TEST_SET = f"{naming.STORY_SET}(?<!test)"
+# A test set's lens comes from the pass that its conclusion needs, if the model gets one.
+LENS_ONLY = any_of(map(re.escape, STUDY.lens_only))
+UNCONCLUDED = rf"((?={LENS_ONLY}\+)|(?!.*test\.parquet)){naming.VARIANT}"
 
 for name, members in jobs().items():
     reads = members[0].reads
@@ -25,7 +26,7 @@ for name, members in jobs().items():
         log:
             f"results/logs/{name}/{stem}.log",
         wildcard_constraints:
-            stories=NO_TEST_SET if name == "lens" else naming.STORY_SET,
+            variant=UNCONCLUDED if name == "lens" else naming.VARIANT,
         priority: 1
         conda:
             "../envs/models.yaml"

@@ -1,4 +1,5 @@
 import logging
+import re
 import runpy
 import sys
 from dataclasses import asdict

@@ -10,7 +10,8 @@ rule stories:
     log:
         "results/logs/stories/{stories}.log",
     wildcard_constraints:
-        stories=any_of(task.prefix for task in TASKS) + r"-(test|long|train2to\d+)",
+        stories=any_of(task.prefix for task in TASKS)
+        + r"-((\d+_)?test|long|train2to\d+)",
     priority: 3
     localrule: True
     conda:

@@ -52,7 +52,7 @@ def jobs() -> dict[str, list[Analysis]]:
     return alone | {CONCLUDING: shared}
 
 
-def rule_for(table: str, *, test_set: bool) -> str | None:
-    """No conclusion is drawn from other sets, so there the lens is a job by itself."""
+def rule_for(table: str, *, concluding: bool) -> str | None:
+    """Where no conclusion is drawn, the lens is a job by itself."""
     rules = [name for name, own in jobs().items() if any(table in one.tables for one in own)]
-    return rules[-1 if test_set else 0] if rules else None
+    return rules[-1 if concluding else 0] if rules else None

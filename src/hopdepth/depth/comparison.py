@@ -36,7 +36,7 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
     if not (isinstance(first, Assessment) and isinstance(second, Assessment)):
         raise HopdepthError("compare takes two results of `assess`.")
     one, other = first.measured, second.measured
-    if not _are_the_same(one.stories.sort_index(), other.stories.sort_index()):
+    if not _are_the_same(*sorted((one.stories, other.stories), key=len)):
         raise HopdepthError(
             "The two assessments are of different stories, so their depths cannot be paired. Reworded stories must "
             "keep their ids, difficulties and answers."
@@ -74,8 +74,9 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
 
 
 def _are_the_same(one: pd.DataFrame, other: pd.DataFrame) -> bool:
-    """They may be reworded. But ids alone prove nothing, as two sets may both count theirs from 0."""
-    if not (one.index.equals(other.index) and (one.difficulty == other.difficulty).all()):
+    """They may be reworded, and `other` may have more. Ids alone prove nothing, as two sets may both count from 0."""
+    other = other.reindex(one.index)
+    if not (one.difficulty == other.difficulty).all():
         return False
     # A rewording may have other words for the answers, but then always the same other word.
     return bool((pd.factorize(one.answer)[0] == pd.factorize(other.answer)[0]).all() or one.prompt.equals(other.prompt))

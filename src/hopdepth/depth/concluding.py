@@ -59,7 +59,7 @@ def conclusion_tables(
         return table.astype({"seed": "Int64"}).reset_index(drop=True)
 
     fitted = [case for case in cases if (one := found.get((case.who, case.label))) and one.slopes.slope.notna().any()]
-    pairs = [(a, b) for a, b in combinations(fitted, 2) if (a.task, a.stories) == (b.task, b.stories)]
+    pairs = [(a, b) for a, b in combinations(fitted, 2) if a.label == b.label and (together or a.stories == b.stories)]
     rows = []
     for a, b in pairs:
         result = compare(found[a.who, a.label], found[b.who, b.label], seed=seed, comparisons=len(pairs))

@@ -117,10 +117,10 @@ class PatchingKeys(Section):
     kinds: Names = key(["siblings", "mixed"], "[Kinds of pair](../docs/method.md#patching) to patch")
     hops: Hops = key([3, 5], "Hop counts to patch")
     pairs: Count = key(6, "Pairs that flip, to keep for each hop count and link")
+    candidates: Stories = key(60, "Pairs among which to look for them")
     routes: Count = key(
         10, "Pairs at each hop count whose [route](../docs/mechanisms.md#the-route) the target `route` finds"
     )
-    candidates: Stories = key(60, "Pairs among which to look for them")
     engine: Annotated[Literal["fast", "mixed", "nnsight"], AnyCase, Must("fast, mixed or nnsight")] = key(
         "fast",
         "`fast`; [`mixed`](../docs/performance.md#mixed-products), which rounds; or `nnsight`, the slow reference",
@@ -128,6 +128,9 @@ class PatchingKeys(Section):
 
 
 class DepthKeys(Section):
+    models: SomeModels = key(
+        "all", "Those that get conclusions, as `finetune.models`. The others get only the lens, which costs far less"
+    )
     controls: Names = key(
         ["entailed"],
         "Further [tasks](../docs/tasks.md) to test on. Those trained on or patched are added",

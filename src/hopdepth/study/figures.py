@@ -68,10 +68,11 @@ def figure_specs(study: Study, sources: Sequence[Source]) -> dict[str, Spec]:
 
 def route_spec(study: Study) -> Spec:
     """Of the models that are trained from scratch, and those that are patched, each on its own task's pairs."""
-    patched = [one for key in study.patched for one in [Variant(key), *study.finetunes(key, longest_only=True)]]
+    models = [key for key in study.patched if key not in study.lens_only]
+    patched = [one for key in models for one in [Variant(key), *study.finetunes(key, longest_only=True)]]
     taught = [
         one
-        for key in study.patched
+        for key in models
         for one in study.every_finetune(key)
         if one not in patched and one.task and one.task.teaches
     ]

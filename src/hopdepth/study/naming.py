@@ -25,7 +25,7 @@ REGIME_LABELS = {"pretrained": "pretrained", "lora": "LoRA", "full": "full"}
 @dataclass(frozen=True)
 class StorySet:
     task: Task
-    split: str  # test, long, trainMtoN, or that of a kind of pair
+    split: str  # test, N_test with N stories of each difficulty, long, trainMtoN, or that of a kind of pair
     rewritten: bool = False  # as finetunes read it
 
     @classmethod

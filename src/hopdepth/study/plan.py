@@ -52,6 +52,8 @@ class Study:
             [] if self.survey else self._chosen(section, getattr(config, section).models)
             for section in ("finetune", "patching", "perplexity")
         )
+        concluded = self._chosen("depth", config.depth.models)
+        self.lens_only = [key for key in self.models if key not in concluded]
         self.finetuning = bool(self.finetuned and config.finetune.regimes)
         self.own = OwnSets(config, self.finetuning) if config.task.file else None
         self.sets = self.own or GeneratedSets(config)
@@ -126,6 +128,14 @@ class Study:
 
     def _check_across_keys(self) -> None:
         patching, perplexity, finetune = self.config.patching, self.config.perplexity, self.config.finetune
+        if len(self.lens_only) == len(self.models) or (self.lens_only and self.survey):
+            raise HopdepthError("depth.models must name at least one model, and in a survey all of them.")
+        cells = [(entry.label.lower(), model) for entry in self.survey for model in self.models_for(entry)]
+        if twice := next((cell for cell in cells if cells.count(cell) > 1), None):
+            raise HopdepthError(
+                f"survey.tasks has two entries for {twice[0]} on {self.models[twice[1]].label}. Drop one, or give "
+                "them different `models`."
+            )
         if not self.own and patching.candidates < patching.pairs:
             raise HopdepthError(
                 f"patching.candidates is {patching.candidates}, but must be at least patching.pairs, "
@@ -192,7 +202,8 @@ class Study:
 
     def result(self, table: str, variant: Variant, stories: StorySet | None = None) -> str:
         """The path of a result table, or for `training`, of a finetune's folder."""
-        if rule := rule_for(table, test_set=bool(stories and stories.split.endswith("test"))):
+        tested = bool(stories and stories.split.endswith("test"))
+        if rule := rule_for(table, concluding=tested and variant.model not in self.lens_only):
             path = f"results/{table}/{variant}" + (f"/{stories}.parquet" if stories else ".parquet")
             self.jobs[path] = Work(rule, variant, stories)
         else:

@@ -38,7 +38,8 @@ def conclusion_cases(study: Study) -> list[Case]:
             for entry in study.survey
             if model in study.models_for(entry)
         ]
-    variants = [one for model in study.models for one in [Variant(model), *study.every_finetune(model)]]
+    models = [model for model in study.models if model not in study.lens_only]
+    variants = [one for model in models for one in [Variant(model), *study.every_finetune(model)]]
     cases = []
     for variant in [*study.from_scratch, *variants]:
         who = Who(study.subject(variant.model).label, variant.regime_label, variant.seed if variant.finetuned else None)

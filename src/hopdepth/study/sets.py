@@ -65,6 +65,8 @@ class GeneratedSets:
             counts = training_counts(stories.trained_range[1], _SAMPLE if task.teaches else config.finetune.examples)
         elif stories.split == "long":
             counts = [(hops, config.stories.per_hop) for hops in self.long_hops]
+        elif stories.split.endswith("_test"):
+            counts = [(hops, int(stories.split.removesuffix("_test"))) for hops in task.hops]
         else:
             counts = task.test_counts(config)
         split = "train" if stories.trained_range else "test"

@@ -27,9 +27,9 @@ class Entry:
 
 def survey_entries(config: Config) -> list[Entry]:
     entries = [_entry(one, config) for one in config.survey.tasks]
-    names = [(one.task, str(one.stories).lower()) for one in entries]
-    if twice := next((one for one, name in zip(entries, names, strict=True) if names.count(name) > 1), None):
-        raise HopdepthError(f"survey.tasks has two entries that would be called {twice.label}. Drop or rename one.")
+    names = [str(one.stories).lower() for one in entries if one.files]
+    if twice := next((one for one in entries if names.count(str(one.stories).lower()) > 1), None):
+        raise HopdepthError(f"survey.tasks has two files that would be called {twice.label}. Drop or rename one.")
     return entries
 
 
@@ -47,7 +47,9 @@ def _entry(given: Surveyed, config: Config) -> Entry:
     ]:
         raise HopdepthError(f"survey.tasks gives '{given.task}' `{unused[0]}`, which does not apply to it.")
     if task:
-        stories = StorySet(tasks()[task.tested_on or task.name], "test")
+        stories = StorySet(
+            tasks()[task.tested_on or task.name], f"{given.per_level}_test" if given.per_level else "test"
+        )
         return Entry(task.label or task.name, task.name, stories, stories, given.models)
     keys, stem = TaskKeys(file=given.task, **of_a_file), re.sub(r"\W", "_", Path(given.task).stem, flags=re.ASCII)
     test, described = (StorySet(tasks()[OWN], f"{stem}_{split}") for split in ("test", "described"))

@@ -1,14 +1,18 @@
 """A task whose every draw gives a twin at each difficulty, with the same answer and as many words."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
+import pandas as pd
+
 from hopdepth.errors import HopdepthError
 from hopdepth.settings.keys import Config
+from hopdepth.tasks.candidates import candidates_for
 from hopdepth.tasks.records import Story
+from hopdepth.tasks.shortcuts import mention_guesses, mentions
 from hopdepth.tasks.task import Counts, Draw, Task, Wording
 
 
@@ -18,6 +22,7 @@ class Told(NamedTuple):
     counterfactual: str
     its_answer: str
     candidates: tuple[str, ...]
+    shortcuts: dict[str, str]  # the answers of cheap rules that suit this task
     cluster: str = ""  # if it is more than the twins
 
 
@@ -41,6 +46,7 @@ class Graded(Task):
                 "cluster": told.cluster or twin,
                 "counterfactual": told.counterfactual,
                 "counterfactual_answer": told.its_answer,
+                "shortcuts": told.shortcuts,
             }
             name = f"{self.group}-{draw.split}-{hops}-{number}"
             yield Story(name, told.prompt, told.answer, hops, told.candidates, details)
@@ -49,8 +55,15 @@ class Graded(Task):
         return story.id.startswith((f"{self.group}-test-", f"{self.group}-train-")) and "twin" in story.details
 
     def test_counts(self, config: Config) -> Counts:
-        own = next((one.per_level for one in config.survey.tasks if one.task.lower() == self.name), None)
-        return [(hops, own or config.survey.per_level) for hops in self.hops]
+        return [(hops, config.survey.per_level) for hops in self.hops]
+
+    def examine(self, stories: Sequence[Story]) -> pd.DataFrame:
+        rules = pd.DataFrame(
+            {f"guess_{name}": guess == story.answer for name, guess in story.details.get("shortcuts", {}).items()}
+            for story in stories
+        )
+        mentioned = mention_guesses(stories, mentions(stories, candidates_for(stories)))
+        return pd.concat([super().examine(stories), rules, mentioned], axis=1)
 
 
 def in_two_wordings(name: str, tell: Teller, hops: range, step: str, axis: str) -> list[Task]:

@@ -1,4 +1,7 @@
-"""Landmarks, each with its city, its country and the language that most people speak there."""
+"""Landmarks, each with its city, its country and the language that most people speak there.
+
+None has English, which a model that reads English would prefer everywhere.
+"""
 
 _TABLE = """
 Eiffel Tower, Paris, France, French
@@ -32,6 +35,5 @@ Charles Bridge, Prague, Czechia, Czech
 Buda Castle, Budapest, Hungary, Hungarian
 Tahrir Square, Cairo, Egypt, Arabic
 Wat Arun, Bangkok, Thailand, Thai
-Tower Bridge, London, England, English
 """
 LANDMARKS = [line.split(", ") for line in _TABLE.strip().splitlines()]

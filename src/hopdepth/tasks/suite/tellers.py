@@ -11,7 +11,7 @@ _WORDS += ("silver", "market", "forest", "button", "pencil", "castle", "engine",
 _ANIMALS = ("dog", "cat", "horse", "bird", "fish", "bear", "wolf", "lion")
 _NOUNS = ["key", "door", "room", "book", "car", "tree", "road", "wall", "house", "picture", "box", "farm"]
 _NAMES = ("Anna", "Tom", "Eve", "Sam", "Joe", "Liz", "Max", "Amy", "Ben", "Kate")
-_COUNTRIES = ("France", "Spain", "India", "Japan", "Egypt", "Brazil", "Canada", "Poland")
+_SURNAMES = ("Baker", "Clark", "Wood", "Hill", "Green", "Scott", "Young", "Ward")
 _FOODS = ["bread", "rice", "soup", "cheese", "fruit", "cake"]
 _BRACKETS = ("()", "[]", "{}")
 _MOST = 3
@@ -19,25 +19,24 @@ _MOST = 3
 
 def lists(rng: random.Random, hops: int, reworded: int) -> Told:
     """Two lists end alike but for their last word. It takes `hops` words to tell which is being repeated."""
-    words, ends, order = rng.sample(_WORDS, 8), rng.sample(_ANIMALS, 2), rng.choice([1, -1])
-    both = [" ".join(own) for own in (words[:4], [*words[4 : 9 - hops], *words[5 - hops : 4]])]
+    words, ends, order = rng.sample(_WORDS, 6), rng.sample(_ANIMALS, 2), rng.choice([1, -1])
+    both = [" ".join(own) for own in (words[:3], [*words[3 : 7 - hops], *words[4 - hops : 3]])]
     first, second = [f"{own} {end}" for own, end in zip(both, ends, strict=True)][::order]
     text = ("List: {}. {}. {}", "Passwords:\n1) {}\n2) {}\n3) {}")[reworded]
-    return Told(
-        text.format(first, second, both[0]), ends[0], text.format(first, second, both[1]), ends[1], tuple(sorted(ends))
-    )
+    prompt, changed = (text.format(first, second, own) for own in both)
+    latest = ends[0] if hops == 1 else ends[::order][1]
+    return Told(prompt, ends[0], changed, ends[1], tuple(sorted(ends)), {"what_last_followed_the_last_word": latest})
 
 
 def brackets(rng: random.Random, hops: int, reworded: int) -> Told:
     """The outer bracket is to be closed, after `hops` closed pairs of another kind."""
-    (outer, other, inner), names = rng.sample(_BRACKETS, 3), rng.sample(string.ascii_lowercase, 2 * _MOST + 1)
-    closed = rng.sample(range(_MOST), _MOST)[:hops]
-    items = [
-        f"{inner[0]} {names[n]} {inner[1]}" if n in closed else f"{names[n]} + {names[n + _MOST]}" for n in range(_MOST)
-    ]
-    text = ("result = {} {}", "The formula is {} {}")[reworded]
-    prompt, changed = (text.format(own[0], " , ".join([*items, names[-1]])) for own in (outer, other))
-    return Told(prompt, outer[1], changed, other[1], tuple(own[1] for own in _BRACKETS))
+    (outer, other, inner), (*names, last) = rng.sample(_BRACKETS, 3), rng.sample(string.ascii_lowercase, 5)
+    closed = rng.sample(range(2), 2)[:hops]
+    items = [f"{inner[0]} {names[n]} {inner[1]}" if n in closed else f"{names[n]} * {names[n + 2]}" for n in range(2)]
+    text, sign = (("x = {} {}", " + "), ("The formula is {} {}", " - "))[reworded]
+    prompt, changed = (text.format(own[0], sign.join([*items, last])) for own in (outer, other))
+    rules = {"last_bracket_opened": (inner if hops else outer)[1], "first_bracket_opened": outer[1]}
+    return Told(prompt, outer[1], changed, other[1], tuple(own[1] for own in _BRACKETS), rules)
 
 
 def agreement(rng: random.Random, hops: int, reworded: int) -> Told:
@@ -51,7 +50,8 @@ def agreement(rng: random.Random, hops: int, reworded: int) -> Told:
     rest = " ".join(f"{links[n]} the {numbered(noun, plural != (n in against))}" for n, noun in enumerate(nouns))
     text, verbs = (("The {} {}", ("is", "are")), ("Last year, the {} {}", ("was", "were")))[reworded]
     prompt, changed = (text.format(numbered(subject, many), rest) for many in (plural, not plural))
-    return Told(prompt, verbs[plural], changed, verbs[not plural], verbs)
+    rules = {"last_noun": verbs[plural != (_MOST - 1 in against)], "most_nouns": verbs[plural != (hops > 1)]}
+    return Told(prompt, verbs[plural], changed, verbs[not plural], verbs, rules)
 
 
 def left(rng: random.Random, hops: int, reworded: int) -> Told:
@@ -63,14 +63,14 @@ def left(rng: random.Random, hops: int, reworded: int) -> Told:
     )
     listed, menu = sorted([missing, *others[:hops]], key=order.index), foods[: 1 + 2 * (_MOST - hops)]
     text = (
-        "Food: {}. Guests: {}. The same guests in another order: {},",
         "We had {}. I invited {}. They all came: {},",
+        "Food: {}. Guests: {}. The same guests in another order: {},",
     )[reworded]
     prompt, changed = (
         text.format(", ".join(menu), ", ".join(listed), ", ".join([first, *others[1:hops]]))
         for first in (others[0], missing)
     )
-    return Told(prompt, missing, changed, others[0], tuple(sorted(listed)))
+    return Told(prompt, missing, changed, others[0], tuple(sorted(listed)), {"last_listed": listed[-1]})
 
 
 def facts(rng: random.Random, hops: int, reworded: int) -> Told:
@@ -78,11 +78,11 @@ def facts(rng: random.Random, hops: int, reworded: int) -> Told:
     row, who = rng.choice(LANDMARKS), rng.choice(_NAMES)
     other = rng.choice([one for one in LANDMARKS if one[3] != row[3]])
     # Names take any number of tokens, so the lengths are made to overlap, and the number of words to agree.
-    spare = rng.randint(4, 8) - (len(row[0].split()) + 1 if hops == _MOST else len(row[_MOST - hops].split()))
-    opening = " ".join([who, "took a", *["very"] * spare, "long trip."])
-    text = ("{} It was to {}. The people there speak", "{} The goal was {}, where the local language is")[reworded]
+    spare = rng.randint(4, 6) - (len(row[0].split()) + 1 if hops == _MOST else len(row[_MOST - hops].split()))
+    opening = " ".join([who, "went", *["far"] * spare])
+    text = ("{} to {} and learnt to speak", "{} to {}, where the local language is")[reworded]
     prompt, changed = (text.format(opening, "the " * (hops == _MOST) + one[_MOST - hops]) for one in (row, other))
-    return Told(prompt, row[3], changed, other[3], tuple(sorted({one[3] for one in LANDMARKS})), cluster=row[2])
+    return Told(prompt, row[3], changed, other[3], tuple(sorted({one[3] for one in LANDMARKS})), {}, cluster=row[2])
 
 
 def assignments(rng: random.Random, hops: int, reworded: int) -> Told:
@@ -99,30 +99,29 @@ def assignments(rng: random.Random, hops: int, reworded: int) -> Told:
         )
         return text.format("\n".join(lines), chains[0][hops - 1])
 
-    return Told(told(values), values[0], told(values[::-1]), values[1], tuple(sorted(values)))
+    rules = {"value_in_the_same_turn": values[turns[0][turns[hops - 1].index(0)]]}
+    return Told(told(values), values[0], told(values[::-1]), values[1], tuple(sorted(values)), rules)
 
 
 def recall(rng: random.Random, hops: int, reworded: int) -> Told:
-    """The negative control: one lookup, of the fact that is `hops` from the end."""
-    people, (*places, spare) = rng.sample(_NAMES, 4), rng.sample(_COUNTRIES, 5)
-    fact, text = (("{} lives in", "{} Again, {}"), ("{} flew to", "{} As I said, {}"))[reworded]
+    """The negative control: one lookup, of the surname that is `hops` from the end."""
+    people, (*surnames, spare) = rng.sample(_NAMES, _MOST + 1), rng.sample(_SURNAMES, _MOST + 2)
+    text = ("We met {}. I liked {}", "Guests: {}. Welcome, {}")[reworded]
 
     def told(first: str) -> str:
-        asked, *others = (
-            f"{fact.format(who)} {place}." for who, place in zip(people, [first, *places[1:]], strict=True)
-        )
-        others.insert(4 - hops, asked)
-        return text.format(" ".join(others), fact.format(people[0]))
+        asked, *others = map(" ".join, zip(people, [first, *surnames[1:]], strict=True))
+        others.insert(_MOST + 1 - hops, asked)
+        return text.format(", ".join(others), people[0])
 
-    return Told(told(places[0]), places[0], told(spare), spare, _COUNTRIES)
+    return Told(told(surnames[0]), surnames[0], told(spare), spare, _SURNAMES, {})
 
 
 TASKS = [
-    *in_two_wordings("lists", lists, range(1, 5), "word", "Words to match"),
-    *in_two_wordings("brackets", brackets, range(4), "pair", "Closed pairs inside"),
+    *in_two_wordings("lists", lists, range(1, 4), "word", "Words to match"),
+    *in_two_wordings("brackets", brackets, range(3), "pair", "Closed pairs inside"),
     *in_two_wordings("agreement", agreement, range(4), "noun", "Nouns of the other number"),
     *in_two_wordings("left", left, range(1, 4), "name", "Names repeated"),
     *in_two_wordings("facts", facts, range(1, 4), "lookup", "Lookups"),
     *in_two_wordings("assignments", assignments, range(1, 4), "hop", "Hops"),
-    *in_two_wordings("recall", recall, range(1, 5), "sentence", "Sentences back"),
+    *in_two_wordings("recall", recall, range(1, 4), "place", "Places back"),
 ]
