@@ -102,6 +102,7 @@ PAPERS_TABLES = [
 rule report:
     input:
         previews=expand(rules.figure.output.preview, figure=OUTPUTS.figures),
+        data=expand(rules.figure.output.data, figure=OUTPUTS.figures),
         tables=[
             rules.conclusions.output.conclusions_csv,
             rules.conclusions.output.comparisons_csv,
@@ -109,7 +110,6 @@ rule report:
         ],
         depth=[
             rules.conclusions.output.conclusions,
-            rules.conclusions.output.comparisons,
             *([] if STUDY.survey else [rules.verdicts.output.verdicts]),
         ],
         stories=sorted({case.stories for case in OUTPUTS.cases}),

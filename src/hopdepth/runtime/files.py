@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -46,7 +47,7 @@ def _apply_umask(path: Path) -> None:
     """safetensors writes files that only their owner can read."""
     os.umask(mask := os.umask(0o077))
     for file in files_under(path) if path.is_dir() else [path]:
-        if file.suffix == ".safetensors" and file.exists() and not file.is_symlink():
+        if file.is_file() and not file.is_symlink() and stat.S_IMODE(file.stat().st_mode) == 0o600:
             with suppress(PermissionError):  # a link to another user's file
                 file.chmod(0o666 & ~mask)
 
