@@ -36,7 +36,11 @@ onstart:
 
 onsuccess:
     if any(job.rule.name == "report" for job in workflow.dag.jobs):
-        print(closing_words(stand_ins=STUDY.config.stand_ins), flush=True)
+        about = {
+            "stand_ins": STUDY.config.stand_ins,
+            "surveyed": bool(STUDY.survey),
+        }
+        print(closing_words(**about), flush=True)
 
 
 remake_doubtful_outputs()

@@ -137,7 +137,7 @@ def _run(args: argparse.Namespace, rest: list[str]) -> None:
         packaged = WORKFLOW / "profiles" / profile
         command.append(f"--profile={packaged if profile == 'slurm' and not Path(profile).exists() else profile}")
     command += [*rest, *(["--configfile", *map(str, files)] if files else [])]
-    if sys.stdout.isatty() and sys.stderr.isatty() and {"--quiet", "-q", "--verbose", "--debug"}.isdisjoint(rest):
+    if {"--quiet", "-q", "--verbose", "--debug"}.isdisjoint(rest):
         from hopdepth.cli.watching import watch
 
         sys.exit(watch(command))

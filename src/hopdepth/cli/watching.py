@@ -1,9 +1,13 @@
-"""Showing a run on a terminal as stages with progress, with Snakemake's own output kept in a file."""
+"""Showing a run's progress, warnings and errors, with Snakemake's own output kept in a file."""
 
+import ctypes
 import re
 import signal
 import subprocess
+import sys
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
@@ -11,88 +15,111 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 
 LOG = Path("results/logs/run.log")
 _STAGES = {
-    "Stories and models": (
-        "stories",
-        "pairs",
-        "anonymise",
-        "own_records",
-        "audit",
-        "fetch",
-        "stand_in",
-        "untrained",
-        "corpus",
-    ),
-    "Finetuning": ("finetune",),
-    "Analyses": (),  # any other rule
-    "Conclusions and tables": ("verdicts", "conclusions", "observations", "table1", "table2", "audit_table"),
-    "Figures and report": ("figure", "report", "figures"),
+    "Stories and models": "stories pairs anonymise own_records audit fetch stand_in untrained corpus",
+    "Finetuning": "finetune",
+    "Analyses": "",  # any other rule
+    "Conclusions and tables": "verdicts conclusions observations table1 table2 audit_table",
+    "Figures and report": "figure report figures",
 }
 _COUNT = re.compile(r"(?!total)(\w+) +(\d+)")
 _FINISHED = re.compile(r"Finished jobid: \d+ \(Rule: (\w+)\)")
 _PROGRESS = re.compile(r"\[(?P<job>.+?)\] (?P<done>\d+)/(?P<total>\d+) [\w ]+, about (?P<left>.+) left")
-_WORTH_SHOWING = re.compile(r"\[.+?\] (Error|Unexpected error|Warning)|WorkflowError|Error in rule")
+_WORTH_SHOWING = re.compile(
+    r"\[.+?\] (Error|Unexpected error|Warning)|(?!Rule|CalledProcess)[A-Z]\w+(Error|Exception)\b|Error in rule"
+)
+_NEXT_RECORD = re.compile(r"\[|RuleException|Select jobs|Finished jobid|\d+ of \d+ steps|Complete log|\s*$")
+_SECONDS_BETWEEN_LINES = 60
+_SIGNAL_WHEN_PARENT_DIES = 1  # of Linux's prctl
 
 
 def watch(command: list[str]) -> int:
-    """The command's exit status."""
+    """The command's exit status. Off a terminal its standard output is left alone, as `--dag` writes there."""
+    live = sys.stdout.isatty() and sys.stderr.isatty()
+    console = Console(stderr=not live, force_terminal=live, markup=False, highlight=False, emoji=False, soft_wrap=True)
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
+        command,
+        stdout=subprocess.PIPE if live else None,
+        stderr=subprocess.STDOUT if live else subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        preexec_fn=_die_with_parent if sys.platform == "linux" else None,
     ) as process:
-        signal.signal(signal.SIGINT, lambda *_: None)  # the terminal sends it to Snakemake too
+        # A terminal interrupts Snakemake too.
+        signal.signal(signal.SIGINT, lambda *_: None if live else process.send_signal(signal.SIGINT))
         signal.signal(signal.SIGTERM, lambda *_: process.terminate())
-        assert process.stdout
-        ran = show(process.stdout, console := Console(markup=False, highlight=False, emoji=False, soft_wrap=True))
+        ran = show(process.stdout or process.stderr or (), console)
     if ran and process.returncode:
         console.print(f"The run did not finish. Its log is {LOG}, and the same command goes on from here.")
     return process.returncode
 
 
+def _die_with_parent() -> None:
+    """Or a run that is killed would go on unseen."""
+    ctypes.CDLL(None).prctl(_SIGNAL_WHEN_PARENT_DIES, signal.SIGKILL)
+
+
 def show(lines: Iterable[str], console: Console) -> bool:
     """Whether any job ran. If none did, as in a dry run, the output is passed on whole."""
-    lines, opening = iter(lines), []
+    lines, opening = iter(lines), ""
     for line in lines:
-        opening.append(line)
+        opening += line
         if line.startswith("Select jobs to execute"):
             break
     else:
-        console.print("".join(opening), end="")
+        console.print(opening, end="")
         return False
-    notes, _, plan = "".join(opening).partition("Job stats:")
-    for note in re.findall(r"^hopdepth: (?!Out of date)(.*)", notes, re.MULTILINE):
-        console.print(note)
-    LOG.parent.mkdir(parents=True, exist_ok=True)
-    closing: list[str] = []
-    with LOG.open("w", encoding="utf-8", buffering=1) as log, _Stages(console, plan) as stages:
-        log.writelines(opening)
+    notes, _, plan = opening.partition("Job stats:")
+    if console.is_terminal:
+        for note in re.findall(r"^hopdepth: (?!Out of date)(.*)", notes, re.MULTILINE):
+            console.print(note)
+    else:
+        console.print(opening.removesuffix(line) + f"Each job is logged in {LOG}.")
+    closing, showing = list[str](), False
+    with _Stages(console, plan) as stages:
+        _log(opening, "w")
         for line in lines:
-            log.write(line)
+            _log(line, "a")
+            showing = bool(_WORTH_SHOWING.match(line)) or (showing and not _NEXT_RECORD.match(line))
             if line.strip() == "Conclusions" or (closing and not closing[-1].startswith("The report is")):
                 closing.append(line)
-            elif _WORTH_SHOWING.match(line):
+            elif showing:
                 console.print(line, end="")
             stages.read(line.strip())
     console.print("".join(["\n", *closing]) if closing else "", end="")
     return True
 
 
+def _log(text: str, mode: str) -> None:
+    with suppress(OSError):  # a log on a full disk would bury the message that says so
+        LOG.parent.mkdir(parents=True, exist_ok=True)
+        with LOG.open(mode, encoding="utf-8") as log:
+            log.write(text)
+
+
 def _stage_of(rule: str) -> str:
-    return next((stage for stage, rules in _STAGES.items() if rule in rules), "Analyses")
+    return next((stage for stage, rules in _STAGES.items() if rule in rules.split()), "Analyses")
 
 
 class _Stages(Progress):
+    """A bar for each stage on a terminal, and elsewhere a line now and then."""
+
     def __init__(self, console: Console, plan: str) -> None:
-        columns = (
+        super().__init__(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
             MofNCompleteColumn(),
             TimeRemainingColumn(),
+            TextColumn("{task.fields[left]}", markup=False),
+            console=console,
+            speed_estimate_period=3600,
+            refresh_per_second=1,
+            disable=not console.is_terminal,
         )
-        left = TextColumn("{task.fields[left]}", markup=False)
-        super().__init__(*columns, left, console=console, speed_estimate_period=3600, refresh_per_second=1)
         counts = [(_stage_of(found[1]), int(found[2])) for found in map(_COUNT.fullmatch, plan.splitlines()) if found]
         totals = {stage: sum(count for own, count in counts if own == stage) for stage in _STAGES}
         self.stages = {stage: self.add_task(stage, total=total, left="") for stage, total in totals.items() if total}
         self.running: dict[str, dict[str, str]] = {stage: {} for stage in _STAGES}
+        self.last_line = time.monotonic()
 
     def read(self, line: str) -> None:
         if found := _FINISHED.search(line):
@@ -104,6 +131,11 @@ class _Stages(Progress):
 
     def _update(self, stage: str, advance: int | None) -> None:
         task: TaskID | None = self.stages.get(stage)
-        if task is not None:
-            left = ", ".join(self.running[stage].values())
-            self.update(task, advance=advance, left=left and f"running jobs need {left}")
+        if task is None:
+            return
+        left = ", ".join(self.running[stage].values())
+        self.update(task, advance=advance, left=left and f"running jobs need {left}")
+        if self.disable and not self.finished and time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
+            self.last_line = time.monotonic()
+            done = (f"{one.description} {one.completed:g}/{one.total:g}" for one in self.tasks if not one.finished)
+            self.console.print(", ".join(done))

@@ -11,7 +11,7 @@ from hopdepth.analyses.analysis import SERIES, TIMING
 from hopdepth.depth.comparison import compare
 from hopdepth.depth.conclusions import CONFOUNDED, DEEPER, LATER, Assessment, conclude, with_role
 from hopdepth.depth.measured import measured
-from hopdepth.depth.sentences import interval
+from hopdepth.depth.sentences import interval, who
 from hopdepth.depth.trends import RISES
 from hopdepth.tables import read_table
 from hopdepth.tasks.registry import tasks
@@ -25,7 +25,7 @@ class Who:
     seed: int | None
 
     def __str__(self) -> str:
-        return f"{self.model}, {self.regime}" + (f", seed {self.seed}" if self.seed else "")
+        return who(self.model, self.regime, self.seed)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def conclusion_tables(
     for case in (case for case in cases if (case.who, case.label) in found):
         control = found.get((case.who, tasks()[case.task].control))
         found[case.who, case.label] = _controlled(found[case.who, case.label], control)
-    about = {(who, label): asdict(who) | {"task": label} for who, label in found}
+    about = {key: asdict(key[0]) | {"task": key[1]} for key in found}
 
     def joined(parts: dict[Any, pd.DataFrame]) -> pd.DataFrame:
         table = pd.concat([part.assign(**about[key])[[*about[key], *part]] for key, part in parts.items()])

@@ -39,5 +39,9 @@ def _sentence(main: Any, *controls: Any) -> str:
     return text
 
 
+def who(model: str, regime: str, seed: float | None) -> str:
+    return f"{model}, {regime}" + (f", seed {seed:.0f}" if pd.notna(seed) and seed else "")
+
+
 def interval(value: float, low: float, high: float) -> str:
     return "an unknown number of" if pd.isna(value) else f"{value:+.2f} ({low:+.2f} to {high:+.2f})"

@@ -5,7 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from hopdepth.depth.sentences import interval, who
 from hopdepth.tables import read_table
+from hopdepth.tasks.registry import tasks
 
 HEADING = "Conclusions"
 CONCLUSIONS, REPORT = "results/depth/conclusions.parquet", Path("results/report.html")
@@ -15,6 +17,7 @@ _TASK_NAMES = {
     "entailed": "those with sound labels",
     "strict": "strict chains",
     "matched": "chains of matched length",
+    "agreement": "verb agreement",
     "pointer": "pointer chains",
     "pointer-control": "the same texts with one lookup",
     "pointer-length": "longer texts with two lookups",
@@ -26,25 +29,30 @@ def task_name(label: str) -> str:
     return _TASK_NAMES.get(label, label)
 
 
-def by_model(conclusions: pd.DataFrame) -> list[list[dict[str, Any]]]:
-    """Each variant's rows, with its main task first. Variants of which something is decided come first."""
-    seeds = [f", seed {seed}" if seed else "" for seed in conclusions.seed.fillna(0)]
+def by_model(conclusions: pd.DataFrame, *, surveyed: bool) -> list[list[dict[str, Any]]]:
+    """A variant's row on a task, with its controls after it. In a survey, all its rows. What is decided comes first."""
+    groups = {task.label or name: task.group or name for name, task in tasks().items()}
     table = conclusions.assign(
-        who=conclusions.model + ", " + conclusions.regime + seeds,
+        who=[who(*row) for row in conclusions[["model", "regime", "seed"]].itertuples(index=False)],
+        group="" if surveyed else conclusions.task.map(groups),
         task=conclusions.task.map(task_name),
         opening=conclusions.reason.str.partition(". ")[0].str.removesuffix(".") + ".",
         rank=conclusions.conclusion.map(_RANKS).fillna(0).astype(int),
     )
-    return sorted(
-        (own.to_dict("records") for _, own in table.groupby("who", sort=False)), key=lambda own: own[0]["rank"]
-    )
+    found = (own.to_dict("records") for _, own in table.groupby(["who", "group"], sort=False))
+    return list(found) if surveyed else sorted(found, key=lambda own: own[0]["rank"])
 
 
-def closing_words(*, stand_ins: bool) -> str:
-    models = by_model(read_table(CONCLUSIONS))
-    rows = [(row["who"] * (row is own[0]), row["task"], row["conclusion"]) for own in models for row in own]
-    widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
-    lines = [f"\n{HEADING}", *(f"  {who:{widths[0]}}  {task:{widths[1]}}  {found}" for who, task, found in rows)]
+def closing_words(*, stand_ins: bool, surveyed: bool) -> str:
+    """The controls are left to the report. One that fails has already made its conclusion `confounded`."""
+    rows = [("Model", "Task", "Right", "Conclusion", "Slope of the steps")]
+    for own in by_model(read_table(CONCLUSIONS), surveyed=surveyed):
+        for row in own if surveyed else own[:1]:
+            slope = [row[f"steps_{part}"] for part in ("slope", "low", "high")]
+            steps = "" if pd.isna(slope[0]) else interval(*slope)
+            rows.append((row["who"], row["task"], f"{row['candidate_accuracy']:.0%}", row["conclusion"], steps))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [f"\n{HEADING}", *("  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in rows)]
     if stand_ins:  # they go by the real models' names
         lines.append("\nThis run used tiny random stand-in models. Its numbers mean nothing.")
     return "\n".join([*lines, f"\nThe report is {REPORT.resolve()}"])

@@ -76,7 +76,7 @@ def report(
             kind=_kind_of_run(config),
             stand_ins=config["stand_ins"],
             surveyed=surveyed,
-            models=by_model(conclusions.assign(beside=list(map(_beside, conclusions.itertuples())))),
+            models=by_model(conclusions.assign(beside=list(map(_beside, conclusions.itertuples()))), surveyed=surveyed),
             examples=list(filter(None, (_example(label, *own) for label, own in reversed(examples.items())))),
             scoring=_SCORING[config["task"]["whole_answers"]] if own_file or surveyed else _PAPERS_SCORING,
             headline=figures.pop("survey" if surveyed else "conclusions", None),

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hopdepth.depth.sentences import interval
+from hopdepth.depth.sentences import interval, who
 
 Cell = Callable[[Any], str]
 
@@ -40,12 +40,12 @@ def _slope(measure: str) -> tuple[str, Cell]:
     return _range(*(f"{measure}_{part}" for part in ("slope", "low", "high")))
 
 
-_MODEL = {"Model": ("model", lambda row: f"{row.model}, {row.regime.replace('lora', 'LoRA')}" + _trained(row))}
+def _model(row: Any) -> str:
+    trained = f" up to {row.max_hops:g}" if pd.notna(row.get("max_hops")) else ""
+    return who(row.model, row.regime.replace("lora", "LoRA") + trained, row.get("seed"))
 
 
-def _trained(row: Any) -> str:
-    hops, seed = (row.get(name) for name in ("max_hops", "seed"))
-    return (f" up to {hops:g}" if pd.notna(hops) else "") + (f", seed {seed:g}" if pd.notna(seed) and seed else "")
+_MODEL = {"Model": ("model", _model)}
 
 
 @dataclass(frozen=True)
