@@ -3,9 +3,13 @@ RECORDS = {
     "pairs": "results/pairs/{stories}.jsonl",
     "corpus": "results/corpus.json",
 }
-# A test set's lens comes from the pass that its conclusion needs, if the model gets one.
-LENS_ONLY = any_of(map(re.escape, STUDY.lens_only))
-UNCONCLUDED = rf"((?={LENS_ONLY}\+)|(?!.*test\.parquet)){naming.VARIANT}"
+# A test set's lens comes from the pass that its conclusion needs, unless it gets no conclusion.
+LENS_ALONE = any_of(
+    re.escape(f"{work.variant}/{work.stories}.")
+    for work in OUTPUTS.jobs
+    if work.rule == "lens" and work.stories.split == "test"
+)
+UNCONCLUDED = rf"((?!.*test\.parquet)|(?={LENS_ALONE}parquet)){naming.VARIANT}"
 
 for name, members in jobs().items():
     reads = members[0].reads

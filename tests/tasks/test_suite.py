@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from hopdepth.stories import generate_stories
+from hopdepth.tasks.audit import audit_stories, by_hops
 from hopdepth.tasks.registry import task_of, tasks
 from hopdepth.tasks.suite.landmarks import LANDMARKS
 from hopdepth.tasks.suite.tellers import TASKS
@@ -24,8 +25,8 @@ def of_brackets(text):
 
 
 def of_agreement(text):
-    subject, *others = (noun.endswith("s") for noun in re.findall(r"[Tt]he (\w+)", text))
-    return [["is", "are"], ["was", "were"]]["Last" in text][subject], sum(one != subject for one in others)
+    subject, *others = (noun.endswith("s") for noun in re.findall(r"(?:[Tt]he|Our) (\w+)", text))
+    return [["is", "are"], ["was", "were"]]["Our" in text][subject], sum(one != subject for one in others)
 
 
 def of_left(text):
@@ -35,7 +36,7 @@ def of_left(text):
 
 def of_facts(text):
     return next(
-        (row[3], 3 - place) for place in range(3) for row in LANDMARKS if re.search(rf" {row[place]}[.,]", text)
+        (row[3], 3 - place) for place in range(3) for row in LANDMARKS if re.search(rf" {row[place]}(,| and)", text)
     )
 
 
@@ -47,8 +48,8 @@ def of_assignments(text):
 
 
 def of_recall(text):
-    told = re.findall(r"(\w+) (?:lives in|flew to) (\w+)", text)[::-1]
-    return next((place, back) for back, (who, place) in enumerate(told, 1) if who == text.split()[-3])
+    told = re.findall(r"(\w+) (\w+)[,.]", text)[::-1]
+    return next((surname, back) for back, (who, surname) in enumerate(told, 1) if who == text.split()[-1])
 
 
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
@@ -63,3 +64,20 @@ def test_labels_follow_from_the_text_and_twins_differ_only_in_difficulty(task):
     assert set(alike.values()) == {len(task.hops)} and task_of(stories) is tasks()[task.group]
     assert generate_stories(task.hops[:1], 5, seed=3, style=task.name) == stories[:5]
     assert [story.id for story in generate_stories(task.hops, 150, seed=3, style=task.group)] == [s.id for s in stories]
+
+
+@pytest.mark.parametrize(
+    ("task", "rule", "right"),
+    [
+        ("agreement", "last_noun", [1, 2 / 3, 1 / 3, 0]),
+        ("agreement", "most_nouns", [1, 1, 0, 0]),
+        ("lists", "what_last_followed_the_last_word", [1, 1 / 2, 1 / 2]),
+        ("brackets", "last_bracket_opened", [1, 0, 0]),
+        ("left", "last_listed", [1 / 2, 1 / 3, 1 / 4]),
+        ("assignments", "value_in_the_same_turn", [1, 1 / 2, 1 / 2]),
+        ("recall", "last_mentioned", [1, 0, 0]),
+    ],
+)
+def test_the_audit_gives_each_cheap_rule_the_accuracy_that_it_must_have(task, rule, right):
+    stories = generate_stories(tasks()[task].hops, 400, seed=0, style=task)
+    assert by_hops(audit_stories(tasks()[task], stories))[f"guess_{rule}"].tolist() == pytest.approx(right, abs=0.07)

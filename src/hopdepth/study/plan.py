@@ -202,7 +202,8 @@ class Study:
 
     def result(self, table: str, variant: Variant, stories: StorySet | None = None) -> str:
         """The path of a result table, or for `training`, of a finetune's folder."""
-        tested = bool(stories and stories.split.endswith("test"))
+        # Pretrained models read the finetunes' stories only for the paper's figures.
+        tested = bool(stories and stories.split.endswith("test") and (variant.finetuned or not stories.rewritten))
         if rule := rule_for(table, concluding=tested and variant.model not in self.lens_only):
             path = f"results/{table}/{variant}" + (f"/{stories}.parquet" if stories else ".parquet")
             self.jobs[path] = Work(rule, variant, stories)

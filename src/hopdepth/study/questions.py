@@ -11,6 +11,7 @@ from hopdepth.paper.evidence import Observed, Results
 from hopdepth.study.naming import StorySet, Variant
 from hopdepth.study.plan import Study
 from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.suite.graded import Graded
 from hopdepth.tasks.task import Task
 
 
@@ -18,7 +19,8 @@ def depth_sources(study: Study) -> list[Source]:
     sources: list[Source] = []
     for model in () if study.survey else study.models:
         for variant in [Variant(model), *study.every_finetune(model)]:
-            sources += [_on_stories(study, variant, task) for task in study.sets.tested_on(variant) if not task.arm_of]
+            on_hops = [task for task in study.sets.tested_on(variant) if not (task.arm_of or isinstance(task, Graded))]
+            sources += [_on_stories(study, variant, task) for task in on_hops]
             sources += _on_pairs(study, variant)
             sources += _during_training(study, variant)
     return sources

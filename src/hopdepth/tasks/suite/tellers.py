@@ -10,6 +10,7 @@ _WORDS: tuple[str, ...] = ("table", "window", "garden", "letter", "coffee", "bri
 _WORDS += ("silver", "market", "forest", "button", "pencil", "castle", "engine", "ticket")
 _ANIMALS = ("dog", "cat", "horse", "bird", "fish", "bear", "wolf", "lion")
 _NOUNS = ["key", "door", "room", "book", "car", "tree", "road", "wall", "house", "picture", "box", "farm"]
+_LINKS = (("near", "behind", "beside", "by"), ("under", "opposite", "beyond", "at"))
 _NAMES = ("Anna", "Tom", "Eve", "Sam", "Joe", "Liz", "Max", "Amy", "Ben", "Kate")
 _SURNAMES = ("Baker", "Clark", "Wood", "Hill", "Green", "Scott", "Young", "Ward")
 _FOODS = ["bread", "rice", "soup", "cheese", "fruit", "cake"]
@@ -19,8 +20,8 @@ _MOST = 3
 
 def lists(rng: random.Random, hops: int, reworded: int) -> Told:
     """Two lists end alike but for their last word. It takes `hops` words to tell which is being repeated."""
-    words, ends, order = rng.sample(_WORDS, 6), rng.sample(_ANIMALS, 2), rng.choice([1, -1])
-    both = [" ".join(own) for own in (words[:3], [*words[3 : 7 - hops], *words[4 - hops : 3]])]
+    words, ends, order = rng.sample(_WORDS, 8), rng.sample(_ANIMALS, 2), rng.choice([1, -1])
+    both = [" ".join(own) for own in (words[:4], [*words[4 : 9 - hops], *words[5 - hops : 4]])]
     first, second = [f"{own} {end}" for own, end in zip(both, ends, strict=True)][::order]
     text = ("List: {}. {}. {}", "Passwords:\n1) {}\n2) {}\n3) {}")[reworded]
     prompt, changed = (text.format(first, second, own) for own in both)
@@ -42,13 +43,13 @@ def brackets(rng: random.Random, hops: int, reworded: int) -> Told:
 def agreement(rng: random.Random, hops: int, reworded: int) -> Told:
     """`hops` of the three nouns after the subject have the other number."""
     (subject, *nouns), plural = rng.sample(_NOUNS, _MOST + 1), rng.random() < 0.5
-    against, links = rng.sample(range(_MOST), _MOST)[:hops], rng.sample(["near", "behind", "beside", "by"], _MOST)
+    against, links = rng.sample(range(_MOST), _MOST)[:hops], rng.sample(_LINKS[reworded], _MOST)
 
     def numbered(noun: str, many: bool) -> str:
         return noun + ("es" if noun.endswith("x") else "s") * many
 
     rest = " ".join(f"{links[n]} the {numbered(noun, plural != (n in against))}" for n, noun in enumerate(nouns))
-    text, verbs = (("The {} {}", ("is", "are")), ("Last year, the {} {}", ("was", "were")))[reworded]
+    text, verbs = (("The {} {}", ("is", "are")), ("Our {} {}", ("was", "were")))[reworded]
     prompt, changed = (text.format(numbered(subject, many), rest) for many in (plural, not plural))
     rules = {"last_noun": verbs[plural != (_MOST - 1 in against)], "most_nouns": verbs[plural != (hops > 1)]}
     return Told(prompt, verbs[plural], changed, verbs[not plural], verbs, rules)
