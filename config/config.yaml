@@ -54,7 +54,8 @@ patching:
 
 depth:
   models: all
-  controls: [entailed]
+  on_family: null
+  controls: [entailed, agreement, recall]
   hops: [2, 3, 4, 5]
   per_hop: 21
   skipping: false
@@ -76,7 +77,7 @@ scratch: # a small model that learns it
 
 survey: # pretrained models on several tasks, in place of the paper's study
   tasks: []
-  per_level: 120
+  per_level: 60
 
 perplexity:
   models: all

@@ -60,7 +60,7 @@ def main() -> None:
     found = route(model, [story for story in stories if story.hops == hops], pairs=PAIRS * hops)
     write_csv(args.to / "lookups.csv", hand_overs(found.pairs, found.edges))
     pairs = found.pairs.assign(hops=found.pairs.link)
-    summary = summarised(pairs, pd.DataFrame(columns=["hops", "depth"]))
+    summary = summarised(pairs)
     title = f"The route of each link of a {hops}-hop chain, counted from the colour"
     spec = replace(found.spec, title=title, wording=Wording(level="Link {}"))
     with theme():

@@ -24,7 +24,7 @@ from hopdepth.tables import write_csv, write_table
 ROOT = Path(__file__).resolve().parents[1]
 CODE = ("Snakefile", "config", "envs", "rules", "src", "workflow")
 AUDIT = "results/tables/audit.csv"
-CONCLUSIONS = "conclusions"  # the table and the folder that conclude.py publishes
+CONCLUSIONS, SURVEY = "conclusions", "survey"  # the tables and folders that conclude.py and survey.py publish
 FIGURES = (
     *("depth_answer", "depth_by_hops", "depth_plausibility", "depth_patching"),
     *("fig02_family_probability", "fig03_lens_by_hops", "fig04_recovery_by_hops", "fig05_finetuned_accuracy"),
@@ -63,7 +63,7 @@ def main() -> None:
     runs = [*(earlier_runs(target, this_run) if merged.published else []), this_run]
     with atomic(target) as scratch:
         write_all(merged, runs, settings, scratch)
-        for path in target.glob(f"{CONCLUSIONS}*"):
+        for path in (*target.glob(f"{CONCLUSIONS}*"), *target.glob(f"{SURVEY}*")):
             (shutil.copytree if path.is_dir() else shutil.copy)(path, scratch / path.name)
     print(f"Wrote {target}")
 

@@ -29,6 +29,11 @@ def hopdepth(folder, *arguments, **options):
     return run(folder, BIN / "hopdepth", *arguments, **options)
 
 
+def run_log(folder):
+    """What the latest run's jobs said."""
+    return (folder / "results/logs/run.log").read_text(encoding="utf-8")
+
+
 def job_counts(output):
     """The table of jobs that Snakemake prints, as {rule: count}."""
     if "Nothing to be done" in output:

@@ -181,6 +181,11 @@ def test_models_differ_only_by_a_paired_comparison(links):
     stories = links.measured.stories
     reworded = replace(links, measured=changed(links, prompt=stories.prompt + "!", answer=stories.answer.str.upper()))
     assert compare(links, reworded).conclusion == "no difference"
+    some = links.measured.found[links.measured.found.story_id.isin(stories.index[::2])]
+    half = conclude(
+        replace(links.measured, found=some, skill=replace(links.measured.skill, stories=stories[::2])), seed=0
+    )
+    assert compare(flat, half).slopes.slope["cutoff"] == pytest.approx(-half.slopes.slope["cutoff"])
     other = replace(links, measured=changed(links, prompt="?", answer=np.sort(stories.answer)))
     for unpaired in (other, assess(one_step(), DILUTED[:50])):
         with pytest.raises(HopdepthError, match="different stories"):

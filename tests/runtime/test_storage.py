@@ -2,9 +2,11 @@ import errno
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet
 import pytest
+from safetensors.numpy import save_file
 
 from hopdepth.analyses.chunks import resumable
 from hopdepth.errors import HopdepthError
@@ -76,6 +78,8 @@ def test_weights_can_be_read_by_whom_the_umask_allows(tmp_path, mask, mode):
     try:
         with atomic(tmp_path / "finetune") as scratch:
             save_tiny_model(scratch, "gpt2")
+        with atomic(tmp_path / "finetune/tuned.lens") as scratch:
+            save_file({"weight": np.zeros(1)}, scratch)
     finally:
         os.umask(before)
     assert {path.stat().st_mode & 0o777 for path in (tmp_path / "finetune").iterdir()} == {mode}

@@ -119,6 +119,29 @@ def test_the_order_of_training_sets_and_seeds_changes_no_observation():
     assert first == second and "clutrr" in first[0].regimes["full"].lens
 
 
+@pytest.mark.parametrize(
+    ("settings", "family"),
+    [
+        ({}, set()),
+        ({"depth": {"on_family": True}}, {"gpt2"}),
+        ({"stories": {"per_hop": 100}}, {"gpt2"}),
+        ({"models": ["gpt2", "phi-2"]}, {"gpt2", "phi-2"}),
+        ({"models": ["gpt2", "phi-2"], "depth": {"models": ["phi-2"]}}, {"phi-2"}),
+    ],
+    ids=str,
+)
+def test_only_the_stories_that_get_a_conclusion_pay_for_one(settings, family):
+    outputs = Outputs(Study(settings))
+    assert {case.who.model for case in outputs.cases if case.task == "clutrr"} == family
+    assert {"agreement", "recall"} <= {case.task for case in outputs.cases if case.who.regime == "pretrained"}
+    assert sum(work.rule == "cutoff" for work in outputs.jobs) == len({case.tables["steps"] for case in outputs.cases})
+
+
+def test_a_study_without_any_conclusion_is_refused():
+    with pytest.raises(HopdepthError, match="no model gets a conclusion"):
+        Outputs(Study({"stand_ins": True, "depth": {"models": []}}))
+
+
 def test_figures_say_when_they_are_smaller_than_the_papers():
     assert "Reduced size" in str(figure_specs(preset("config"))["fig05_finetuned_accuracy"].notes)
     assert "Reduced size" not in str(figure_specs(preset("paper")))

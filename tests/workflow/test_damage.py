@@ -47,7 +47,7 @@ def test_results_that_are_copied_in_do_not_pass_for_those_of_other_settings(resu
     run(other, target)
     shutil.copytree(results, other, dirs_exist_ok=True)
     jobs = job_counts(run(other, "-n"))
-    assert jobs["stories"] == 3 and jobs["cutoff"] == 4
+    assert jobs["stories"] == 3 and jobs["cutoff"] == 3
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from browsing import assert_readable
 from PIL import Image
-from running import BIN, ROOT, hopdepth, job_counts, run
+from running import BIN, ROOT, hopdepth, job_counts, run, run_log
 
 from hopdepth.models import load_model
 from hopdepth.settings.files import read_overrides
@@ -95,7 +95,7 @@ def test_a_prompt_longer_than_the_context_stops_the_run_before_any_model_is_load
     with (tmp_path / "a $x$ <b>.csv").open("a") as file:
         file.write("is " * 300 + ",1,1,\n")
     done = hopdepth(tmp_path, "run", check=False)
-    assert done.returncode and "takes 1 to 256" in done.stdout and "Loaded on" not in done.stdout
+    assert done.returncode and "takes 1 to 256" in done.stdout and "Loaded on" not in run_log(tmp_path)
 
 
 def test_check_reports_on_a_model_and_explain_draws_a_pair(tmp_path, tiny_folder):

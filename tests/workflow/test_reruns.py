@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 import yaml
-from running import BIN, copy_checkout, figure_data, hopdepth, job_counts, run
+from running import BIN, copy_checkout, figure_data, hopdepth, job_counts, run, run_log
 
 pytestmark = pytest.mark.slow
 
-ANALYSES = {"lens": 3, "cutoff": 4, "patching": 4, "examples": 3, "perplexity": 3}
+ANALYSES = {"lens": 4, "cutoff": 3, "patching": 4, "examples": 3, "perplexity": 3}
 OF_FINETUNES = {"finetune": 2, "lens": 2, "cutoff": 2, "patching": 2, "examples": 2, "perplexity": 2}
 MODEL_RULES = {"stand_in", "finetune", *ANALYSES}
 
@@ -69,7 +69,7 @@ def test_a_changed_setting(moved, checkout, config, with_a_model, also):
         ("plots/kinds/residual.py", {}, ["figure"]),
         ("patching/curves.py", {"patching": 4}, ["verdicts"]),
         ("analyses/passes/examples.py", {"examples": 3}, ["figure"]),
-        ("analyses/passes/probe.py", {"cutoff": 4}, ["conclusions"]),
+        ("analyses/passes/probe.py", {"cutoff": 3}, ["conclusions"]),
         ("engine/pack.py", ANALYSES, ["table2"]),
         ("depth/slope.py", {}, ["verdicts", "conclusions"]),
         ("report/page.html", {}, []),
@@ -129,10 +129,11 @@ def test_changing_a_setting_and_changing_it_back_trains_nothing(smoke, moved):
     (output,) = (moved / "results/finetunes").glob("*lora*")
     command = ["run", output.relative_to(moved), "--preset", "smoke"]
     weights = (output / "adapter_model.safetensors").read_bytes()
-    assert "Loaded on" in hopdepth(moved, *command, "--config", "finetune={lora_rank: 4}").stdout
+    hopdepth(moved, *command, "--config", "finetune={lora_rank: 4}")
+    assert "Loaded on" in run_log(moved)
     assert (output / "adapter_model.safetensors").read_bytes() != weights
     back = hopdepth(moved, *command).stdout
-    assert "Already trained" in back and "Loaded on" not in back
+    assert "Already trained" in back and "Loaded on" not in run_log(moved)
     assert (output / "adapter_model.safetensors").read_bytes() == weights
     assert len(list((moved / "results/checkpoints" / output.name).iterdir())) == 2
     assert figure_data(moved) == figure_data(smoke)
@@ -142,4 +143,4 @@ def test_results_without_their_records_are_not_taken_for_current(moved):
     shutil.rmtree(moved / ".snakemake")
     done = hopdepth(moved, "run", "-n", "--preset", "smoke", check=False)
     assert done.returncode and "--forceall" in done.stdout
-    assert job_counts(hopdepth(moved, "run", "-n", "--forceall", "--preset", "smoke").stdout)["cutoff"] == 4
+    assert job_counts(hopdepth(moved, "run", "-n", "--forceall", "--preset", "smoke").stdout)["cutoff"] == 3

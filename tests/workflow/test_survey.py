@@ -34,16 +34,16 @@ def test_a_survey_gives_what_the_library_does(surveyed, monkeypatch):
     assert jobs == estimate.job_counts(Study(read_overrides([surveyed / "config.yaml"])))
 
 
-def test_the_preset_has_every_model_on_every_task(tmp_path):
+def test_the_preset_plans_the_published_cells(tmp_path):
     jobs = job_counts(hopdepth(tmp_path, "run", "-n", "--preset", "survey").stdout)
-    assert jobs == estimate.job_counts(Study(read_overrides([ROOT / "config/survey.yaml"]))) and jobs["cutoff"] == 35
+    assert jobs == estimate.job_counts(Study(read_overrides([ROOT / "config/survey.yaml"]))) and jobs["cutoff"] == 24
 
 
 @pytest.mark.parametrize(
     ("tasks", "message"),
     [
         (["lsts"], "neither a task nor a file. Did you mean 'lists'"),
-        (["lists", "Lists"], "two entries"),
+        (["lists", {"task": "Lists", "per_level": 9}], "two entries for lists on gpt2"),
         ([{"task": "lists", "columns": {"hops": "n"}}], "`columns`, which does not apply"),
         ([{"task": "lists", "per": 3}], "survey.tasks is"),
     ],

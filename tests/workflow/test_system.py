@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from running import BIN, copy_checkout, figure_data, hopdepth, job_counts, run
+from running import BIN, copy_checkout, figure_data, hopdepth, job_counts, run, run_log
 
 from hopdepth.tables import read_provenance
 
@@ -72,20 +72,26 @@ def test_after_kill_9_at_any_moment_the_same_command_gives_the_same_bytes(smoke,
         if process.poll() is None:
             kill(process, with_children=with_children)
     output = hopdepth(tmp_path, *command).stdout + (tmp_path / "output.log").read_text()
-    for sign in ("unlocking it", "Resuming from checkpoint-", "is kept from an earlier run"):
-        assert sign in output
+    logs = "".join(path.read_text() for path in tmp_path.glob("results/logs/perplexity/*.log"))
+    assert "unlocking it" in output and "Resuming from checkpoint-" in output and "is kept from an earlier run" in logs
     assert figure_data(tmp_path) and figure_data(tmp_path).items() <= figure_data(smoke).items()
     assert not list((tmp_path / "results").rglob("*.partial"))
 
 
-def test_a_live_runs_lock_is_respected(tmp_path):
+def test_a_live_runs_lock_is_respected_and_killing_the_command_ends_snakemake(tmp_path):
     process = start(tmp_path, "run", "--preset", "smoke")
     try:
         wait_for(lambda: any((tmp_path / ".snakemake/locks").glob("*.output.lock")), process)
         second = hopdepth(tmp_path, "run", "--preset", "smoke", check=False)
-        assert second.returncode and f"Process {process.pid} on" in second.stdout and process.poll() is None
+        (snakemake,) = psutil.Process(process.pid).children()
+        assert second.returncode and f"Process {snakemake.pid} on" in second.stdout and process.poll() is None
+        jobs = snakemake.children(recursive=True)
     finally:
-        kill(process)
+        kill(process, with_children=False)
+    assert not psutil.wait_procs([snakemake], 30)[1] or snakemake.status() == psutil.STATUS_ZOMBIE
+    for job in jobs:
+        with suppress(psutil.NoSuchProcess):
+            job.kill()
 
 
 def test_the_between_workflow_cache_serves_each_finetune_its_own(tmp_path):
@@ -93,9 +99,11 @@ def test_the_between_workflow_cache_serves_each_finetune_its_own(tmp_path):
         (tmp_path / folder).mkdir(exist_ok=True)
         targets = [LORA, LORA.replace("lora", "full"), LORA.replace("finetunes", "perplexity") + ".parquet"]
         arguments = ["run", *targets, "--preset", "smoke", *options]
-        output = hopdepth(tmp_path / folder, *arguments, SNAKEMAKE_OUTPUT_CACHE=str(tmp_path / "cache")).stdout
+        hopdepth(tmp_path / folder, *arguments, SNAKEMAKE_OUTPUT_CACHE=str(tmp_path / "cache"))
         assert (tmp_path / folder / targets[1] / "model.safetensors").exists()
-        return output.count("[finetune"), (tmp_path / folder / LORA / "adapter_model.safetensors").read_bytes()
+        return run_log(tmp_path / folder).count("[finetune"), (
+            tmp_path / folder / LORA / "adapter_model.safetensors"
+        ).read_bytes()
 
     (tmp_path / "cache").mkdir()
     trained, weights = finetune("first", "--cache")

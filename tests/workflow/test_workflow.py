@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shutil
+import subprocess
 from importlib.metadata import version
 
 import byhand
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from browsing import assert_readable
-from running import BIN, ROOT, hopdepth, job_counts, run
+from running import BIN, ROOT, hopdepth, job_counts, run, run_log
 from torch.nn.functional import cross_entropy
 
 from hopdepth.models import load_model
@@ -37,6 +38,17 @@ def test_every_figure_is_there_beside_its_data(smoke):
 def test_a_runs_last_words_say_that_its_models_are_stand_ins(smoke):
     last_words = (smoke / "run.log").read_text(encoding="utf-8").partition("\nConclusions\n")[2]
     assert "gpt2, pretrained" in last_words and "random stand-in models" in last_words
+
+
+def test_off_a_terminal_a_run_says_little_and_logs_each_job_in_a_file(smoke):
+    said, jobs = (smoke / "run.log").read_text(encoding="utf-8"), estimate.job_counts(STUDY).total()
+    assert len(said.splitlines()) < 60 and said.splitlines()[-1].startswith("The report is")
+    assert run_log(smoke).count("Finished jobid") == jobs
+
+
+def test_a_graph_of_the_rules_goes_to_standard_output_alone(tmp_path):
+    command = [BIN / "hopdepth", "run", "--rulegraph", "dot", "--preset", "smoke"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout.startswith("digraph")
 
 
 def test_a_second_run_has_nothing_to_do(smoke):

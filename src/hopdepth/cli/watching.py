@@ -1,6 +1,7 @@
 """Showing a run's progress, warnings and errors, with Snakemake's own output kept in a file."""
 
 import ctypes
+import os
 import re
 import signal
 import subprocess
@@ -24,9 +25,8 @@ _STAGES = {
 _COUNT = re.compile(r"(?!total)(\w+) +(\d+)")
 _FINISHED = re.compile(r"Finished jobid: \d+ \(Rule: (\w+)\)")
 _PROGRESS = re.compile(r"\[(?P<job>.+?)\] (?P<done>\d+)/(?P<total>\d+) [\w ]+, about (?P<left>.+) left")
-_WORTH_SHOWING = re.compile(
-    r"\[.+?\] (Error|Unexpected error|Warning)|(?!Rule|CalledProcess)[A-Z]\w+(Error|Exception)\b|Error in rule"
-)
+_NOTE = re.compile(r"\[.+?\] (?!Loaded on|Chunk \d|[\d,]+/\d)\S")  # a job's, unless it is routine
+_ERROR = re.compile(r"\[.+?\] (Error|Unexpected error)|(?!Rule|CalledProcess)[A-Z]\w+(Error|Exception)\b|Error in rule")
 _NEXT_RECORD = re.compile(r"\[|RuleException|Select jobs|Finished jobid|\d+ of \d+ steps|Complete log|\s*$")
 _SECONDS_BETWEEN_LINES = 60
 _SIGNAL_WHEN_PARENT_DIES = 1  # of Linux's prctl
@@ -44,8 +44,9 @@ def watch(command: list[str]) -> int:
         errors="replace",
         preexec_fn=_die_with_parent if sys.platform == "linux" else None,
     ) as process:
-        # A terminal interrupts Snakemake too.
-        signal.signal(signal.SIGINT, lambda *_: None if live else process.send_signal(signal.SIGINT))
+        # A terminal interrupts Snakemake too, and a second interrupt would cut its tidying short.
+        typed = any(map(os.isatty, range(3)))
+        signal.signal(signal.SIGINT, lambda *_: None if typed else process.send_signal(signal.SIGINT))
         signal.signal(signal.SIGTERM, lambda *_: process.terminate())
         ran = show(process.stdout or process.stderr or (), console)
     if ran and process.returncode:
@@ -69,20 +70,20 @@ def show(lines: Iterable[str], console: Console) -> bool:
         console.print(opening, end="")
         return False
     notes, _, plan = opening.partition("Job stats:")
-    if console.is_terminal:
-        for note in re.findall(r"^hopdepth: (?!Out of date)(.*)", notes, re.MULTILINE):
+    for note in re.findall(r"^hopdepth: (.*)", notes, re.MULTILINE):
+        if not (console.is_terminal and note.startswith("Out of date")):
             console.print(note)
-    else:
-        console.print(opening.removesuffix(line) + f"Each job is logged in {LOG}.")
-    closing, showing = list[str](), False
+    if not console.is_terminal:
+        console.print(f"Job stats:{plan.removesuffix(line)}Each job is logged in {LOG}.")
+    closing, in_error = list[str](), False
     with _Stages(console, plan) as stages:
         _log(opening, "w")
         for line in lines:
             _log(line, "a")
-            showing = bool(_WORTH_SHOWING.match(line)) or (showing and not _NEXT_RECORD.match(line))
+            in_error = bool(_ERROR.match(line)) or (in_error and not _NEXT_RECORD.match(line))
             if line.strip() == "Conclusions" or (closing and not closing[-1].startswith("The report is")):
                 closing.append(line)
-            elif showing:
+            elif in_error or _NOTE.match(line):
                 console.print(line, end="")
             stages.read(line.strip())
     console.print("".join(["\n", *closing]) if closing else "", end="")

@@ -114,13 +114,13 @@ def _tap(part: nn.Module, giving: list[nn.Module], calls: dict[nn.Module, Call])
     if not (projection and streams):
         return own
     found: list[Tensor] = []
-    with Tap(projection).hooked(torch.ones_like), own.hooked(partial(_noted, found)):
+    with Tap(projection).hooked(torch.ones_like), own.hooked(partial(noted, found)):
         _again(call, streams[0], torch.clone)
         _again(call, streams[0], lambda state: state + noise_like(state))
     return Tap(projection) if is_close(*found) else own
 
 
-def _noted(found: list[Tensor], value: Tensor) -> Tensor:
+def noted(found: list[Tensor], value: Tensor) -> Tensor:
     found.append(value)
     return value
 
@@ -186,7 +186,7 @@ def _heads(call: Call, projection: Tap, config: Any) -> tuple[int, int]:
         for shift in (0.0, 0.5):
             found: list[Tensor] = []
             _shift.set([shift])
-            with projection.hooked(partial(_noted, found)):
+            with projection.hooked(partial(noted, found)):
                 call.module(*call.args, **call.kwargs)
             yield found[0].float().flatten(0, -2), _shift.get()[1:]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from torch.autograd.functional import jvp
 
 from hopdepth.engine.intercepting import intercepted
 from hopdepth.engine.model import Model
-from hopdepth.engine.parts import is_close, noise_like
+from hopdepth.engine.parts import is_close, noise_like, noted
 from hopdepth.engine.sites import ATTENTION, MLP, QUERY
 from hopdepth.engine.structure import Call, Unfit, first_of, trace
 from hopdepth.errors import HopdepthError
@@ -121,15 +122,11 @@ def _writer(model: Model, layer: int, call: Call) -> Writer:
 def _asked(model: Model, call: Call, layer: int) -> list[int]:
     found, widths = list[Tensor](), list[int]()
 
-    def note(value: Tensor) -> Tensor:
-        found.append(value)
-        return value
-
     def held(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> list[Tensor]:
         widths[:] = [one.shape[1] * one.shape[3] for one in (query, key, value)]
         return [*(noise_like(torch.ones_like(one)) for one in (query, key, value)), mask]
 
-    with model.taps(layer, ATTENTION)[0].hooked(note), intercepted(model.config, held):
+    with model.taps(layer, ATTENTION)[0].hooked(partial(noted, found)), intercepted(model.config, held):
         for state in (call.args[0], noise_like(call.args[0])):
             call.module(state, *call.args[1:], **call.kwargs)
     if not is_close(*found):

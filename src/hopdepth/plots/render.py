@@ -26,13 +26,17 @@ def render(spec: Spec, csv: PathLike, images: Sequence[PathLike], preview: PathL
     with theme():
         figure = kind.draw(data, spec)
         save(figure, images, dpi=dpi)
-        shown = {name: io.BytesIO() for name in ("png", "pdf")}
-        for name, picture in shown.items():
-            figure.savefig(picture, format=name, dpi=_PREVIEW_DPI, metadata=_UNDATED[name])
+        pdf = next((Path(image).read_bytes() for image in images if Path(image).suffix == ".pdf"), None)
+        shown = {"png": _preview(figure, "png"), "pdf": pdf or _preview(figure, "pdf")}
     write_csv(csv, data)
     about = {"title": figure.get_suptitle().replace("\n", " "), "caption": figure.caption, "empty": figure.empty}
-    pictures = {name: base64.b64encode(picture.getvalue()).decode() for name, picture in shown.items()}
+    pictures = {name: base64.b64encode(picture).decode() for name, picture in shown.items()}
     write_json(preview, {"name": spec.name, **about, **pictures})
+
+
+def _preview(figure: Figure, image_format: str) -> bytes:
+    figure.savefig(picture := io.BytesIO(), format=image_format, dpi=_PREVIEW_DPI, metadata=_UNDATED[image_format])
+    return picture.getvalue()
 
 
 def save(figure: Figure, images: Sequence[PathLike], *, dpi: int) -> None:

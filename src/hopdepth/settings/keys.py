@@ -131,8 +131,13 @@ class DepthKeys(Section):
     models: SomeModels = key(
         "all", "Those that get conclusions, as `finetune.models`. The others get only the lens, which costs far less"
     )
+    on_family: Annotated[bool | None, Nullable, Must("null, true or false")] = key(
+        None,
+        "Draw conclusions on family stories too. The default run has too few to decide one, so null does so only if "
+        "`stories.per_hop`, `depth.controls` or a key that `scratch.train` names is changed",
+    )
     controls: Names = key(
-        ["entailed"],
+        ["entailed", "agreement", "recall"],
         "Further [tasks](../docs/tasks.md) to test on. Those trained on or patched are added",
     )
     hops: Hops = key([2, 3, 4, 5], "Hop counts of the `strict`, `matched` and `binding` test stories")
@@ -220,7 +225,7 @@ class SurveyKeys(Section):
         ),
     ] = key([], "Tasks and files for a [survey](../docs/runs.md#a-survey), in place of the paper's study")
     per_level: Stories = key(
-        120,
+        60,
         "Stories for each difficulty of a [task for pretrained models](../docs/tasks.md#tasks-for-pretrained-models)",
     )
 

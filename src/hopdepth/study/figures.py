@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from string import ascii_lowercase
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -68,11 +69,10 @@ def figure_specs(study: Study, sources: Sequence[Source]) -> dict[str, Spec]:
 
 def route_spec(study: Study) -> Spec:
     """Of the models that are trained from scratch, and those that are patched, each on its own task's pairs."""
-    models = [key for key in study.patched if key not in study.lens_only]
-    patched = [one for key in models for one in [Variant(key), *study.finetunes(key, longest_only=True)]]
+    patched = [one for key in study.patched for one in [Variant(key), *study.finetunes(key, longest_only=True)]]
     taught = [
         one
-        for key in models
+        for key in study.patched
         for one in study.every_finetune(key)
         if one not in patched and one.task and one.task.teaches
     ]
@@ -83,21 +83,28 @@ def route_spec(study: Study) -> Spec:
             sets = [StorySet(variant.task, variant.task.pair_kinds[-1].split)]
         for pairs in [one for one in sets if one.task in study.sets.tested_on(variant)][:1]:
             files = {table: [study.result(table, variant, pairs)] for table in ("routes", "route_edges")}
-            files["steps"] = [study.result("steps", variant, replace(pairs, split="test"))]
+            if study.concludes(variant, stories := replace(pairs, split="test")):
+                files |= {"steps": [study.result("steps", variant, stories)]}
             seed = f", seed {variant.seed}" * bool(variant.seed)
             parts.append(Part(files, "", study.subject(variant.model).label, variant.regime_label + seed))
-    levels = tuple(study.own.levels) if study.own else ()
-    names = tuple(study.own.level_names.get(one, f"{one:g}") for one in levels) if study.own else ()
     return Spec(
         "route",
         "The edges that carry a change",
         "route",
         parts=tuple(parts),
         wording=study.sets.main.wording,
-        levels=levels,
-        level_names=names,
         stand_ins=study.config.stand_ins,
+        **_levels(study),
     )
+
+
+def _levels(study: Study) -> dict[str, Any]:
+    if not (own := study.own):
+        return {}
+    return {
+        "levels": tuple(own.levels),
+        "level_names": tuple(own.level_names.get(one, f"{one:g}") for one in own.levels),
+    }
 
 
 def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) -> Spec | None:
@@ -145,11 +152,10 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
         parts=tuple(parts),
         notes=notes,
         wording=wording,
-        levels=tuple(study.own.levels) if study.own else (),
-        level_names=tuple(study.own.level_names.get(one, f"{one:g}") for one in study.own.levels) if study.own else (),
         as_the_paper=bool(pairs and entry.on_pairs and pairs[1].task.name == PAPER),
         stand_ins=any(model.revision == STAND_IN for model in models),
         meaning=pairs[0].replacement if pairs and entry.on_pairs else entry.meaning,
+        **_levels(study),
         **{key: getattr(entry, key) for key in ("kind", "reads", "variants", "measures", "terms", "by", "hops")},
     )
 

@@ -21,7 +21,7 @@ from hopdepth.study.sets import GeneratedSets, OwnSets, group_of
 from hopdepth.study.subjects import UNTRAINED, Subject, subject
 from hopdepth.study.survey import Entry, survey_entries
 from hopdepth.tasks.records import Pair, Story
-from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.registry import PAPER, tasks
 
 log = logging.getLogger(__name__)
 _GENERATOR_KEYS = {
@@ -52,8 +52,10 @@ class Study:
             [] if self.survey else self._chosen(section, getattr(config, section).models)
             for section in ("finetune", "patching", "perplexity")
         )
-        concluded = self._chosen("depth", config.depth.models)
-        self.lens_only = [key for key in self.models if key not in concluded]
+        self._concluded = self._chosen("depth", config.depth.models)
+        self._on_family = config.depth.on_family
+        if self._on_family is None:
+            self._on_family = not self._is_default("stories.per_hop", "depth.controls")
         self.finetuning = bool(self.finetuned and config.finetune.regimes)
         self.own = OwnSets(config, self.finetuning) if config.task.file else None
         self.sets = self.own or GeneratedSets(config)
@@ -90,11 +92,23 @@ class Study:
             found[one.key] = one
         return found
 
+    def _is_default(self, *further: str) -> bool:
+        keys = ("models", "survey.tasks", "stand_ins", "task.file", "finetune.models", "finetune.regimes", *further)
+        return all(self.config.values(key) == Config().values(key) for key in keys)
+
+    def concludes(self, variant: Variant, stories: StorySet) -> bool:
+        """Pretrained models read the finetunes' stories only for the paper's figures."""
+        return (
+            stories.split.endswith("test")
+            and (variant.finetuned or not stories.rewritten)
+            and (variant.model in self._concluded or variant.model in self.untrained)
+            and (bool(self._on_family) or not stories.task.is_like(tasks()[PAPER]))
+        )
+
     def _untrained(self) -> list[Subject]:
         config, wanted = self.config, self.config.scratch.train
         if wanted is None:  # It belongs to the default study, and must not add minutes to one of the user's own.
-            usual = ("models", "survey.tasks", "stand_ins", "task.file", "finetune.models", "finetune.regimes")
-            wanted = all(config.values(key) == Config().values(key) for key in usual)
+            wanted = self._is_default()
         if wanted and self.survey:
             raise HopdepthError("scratch.train cannot be used with survey.tasks, which is of pretrained models.")
         if wanted and self.own:
@@ -128,8 +142,6 @@ class Study:
 
     def _check_across_keys(self) -> None:
         patching, perplexity, finetune = self.config.patching, self.config.perplexity, self.config.finetune
-        if len(self.lens_only) == len(self.models) or (self.lens_only and self.survey):
-            raise HopdepthError("depth.models must name at least one model, and in a survey all of them.")
         cells = [(entry.label.lower(), model) for entry in self.survey for model in self.models_for(entry)]
         if twice := next((cell for cell in cells if cells.count(cell) > 1), None):
             raise HopdepthError(
@@ -202,9 +214,7 @@ class Study:
 
     def result(self, table: str, variant: Variant, stories: StorySet | None = None) -> str:
         """The path of a result table, or for `training`, of a finetune's folder."""
-        # Pretrained models read the finetunes' stories only for the paper's figures.
-        tested = bool(stories and stories.split.endswith("test") and (variant.finetuned or not stories.rewritten))
-        if rule := rule_for(table, concluding=tested and variant.model not in self.lens_only):
+        if rule := rule_for(table, concluding=bool(stories and self.concludes(variant, stories))):
             path = f"results/{table}/{variant}" + (f"/{stories}.parquet" if stories else ".parquet")
             self.jobs[path] = Work(rule, variant, stories)
         else:

@@ -7,6 +7,7 @@ from hopdepth.analyses.registry import analyses
 from hopdepth.depth.concluding import Case, Who
 from hopdepth.depth.measured import concluding_tables
 from hopdepth.depth.samples import Labels, Source, with_verdicts
+from hopdepth.errors import HopdepthError
 from hopdepth.paper.evidence import Observed, Results
 from hopdepth.study.naming import StorySet, Variant
 from hopdepth.study.plan import Study
@@ -27,29 +28,27 @@ def depth_sources(study: Study) -> list[Source]:
 
 
 def conclusion_cases(study: Study) -> list[Case]:
-    if study.survey:
-        return [
-            Case(
-                Who(study.subject(model).label, "pretrained", None),
-                entry.task,
-                entry.described.path,
-                _tables(study, concluding_tables(), Variant(model), entry.stories),
-                entry.label,
-            )
-            for model in study.models
-            for entry in study.survey
-            if model in study.models_for(entry)
-        ]
-    models = [model for model in study.models if model not in study.lens_only]
-    variants = [one for model in models for one in [Variant(model), *study.every_finetune(model)]]
     cases = []
-    for variant in [*study.from_scratch, *variants]:
-        who = Who(study.subject(variant.model).label, variant.regime_label, variant.seed if variant.finetuned else None)
+    for variant, task, label, stories, described in _cells(study):
+        if study.concludes(variant, stories):
+            seed = variant.seed if variant.finetuned else None
+            who = Who(study.subject(variant.model).label, variant.regime_label, seed)
+            cases.append(Case(who, task, described.path, _tables(study, concluding_tables(), variant, stories), label))
+    if not cases:
+        raise HopdepthError("With these depth.models and depth.on_family, no model gets a conclusion on any task.")
+    return cases
+
+
+def _cells(study: Study) -> Iterator[tuple[Variant, str, str, StorySet, StorySet]]:
+    """Each variant with each of its tasks: that task's name and label, its stories, and those with covariates."""
+    for model in study.models:
+        for entry in (one for one in study.survey if model in study.models_for(one)):
+            yield Variant(model), entry.task, entry.label, entry.stories, entry.described
+    variants = [one for model in study.models for one in [Variant(model), *study.every_finetune(model)]]
+    for variant in () if study.survey else [*study.from_scratch, *variants]:
         for task in study.sets.tested_on(variant):
             stories = _test_set(task, variant)
-            tables = _tables(study, concluding_tables(), variant, stories)
-            cases.append(Case(who, task.name, study.sets.described(stories).path, tables, task.label or task.name))
-    return cases
+            yield variant, task.name, task.label or task.name, stories, study.sets.described(stories)
 
 
 def _test_set(task: Task, variant: Variant) -> StorySet:

@@ -28,17 +28,18 @@ _CAPTION = (
 def table(spec: Spec) -> pd.DataFrame:
     parts = []
     for part in spec.parts:
-        routes, depths = part.read("routes"), measures()["steps"].depths(part.read("steps"))
-        summary = summarised(routes, spec.binned(depths[depths.crossed]))
-        parts.append(labelled(shown(routes, part.read("route_edges"), summary), part))
+        routes, steps = part.read("routes"), None
+        if "steps" in part.files:
+            steps = spec.binned(measures()["steps"].depths(part.read("steps")).query("crossed"))
+        parts.append(labelled(shown(routes, part.read("route_edges"), summarised(routes, steps)), part))
     return pd.concat(parts, ignore_index=True)
 
 
-def summarised(routes: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
+def summarised(routes: pd.DataFrame, steps: pd.DataFrame | None = None) -> pd.DataFrame:
     """Means by difficulty. A pair without a route has no chain."""
     groups = routes.assign(chain=routes.chain.where(routes.edges > 0)).groupby("hops")
     means = groups[["edges", "together", "chain"]].mean().assign(pairs=groups.size())
-    return means.assign(steps=steps.groupby("hops").depth.mean()).reset_index()
+    return means.assign(steps=float("nan") if steps is None else steps.groupby("hops").depth.mean()).reset_index()
 
 
 def shown(routes: pd.DataFrame, edges: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:

@@ -33,8 +33,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         "model's layers. Its 95% interval is corrected for the number of cells that are solved."
     )
     models, tasks = list(data.model.unique()), list(data.task.unique())
-    figure = page(spec, caption, 1.25 * len(tasks) + 1.6, 0.62 * len(models) + 0.4)
-    axes = figure.add_subplot()
+    figure = page(spec, caption, 1.25 * len(tasks) + 1.6, 0.72 * len(models) + 0.4)
+    axes, repeats = figure.add_subplot(), data["repeat"].dropna() if "repeat" in data else {}
     for row in data.itertuples():
         x, y = tasks.index(row.task), models.index(row.model)
         axes.add_patch(Rectangle((x - 0.48, y - 0.46), 0.96, 0.92, color=_COLOURS.get(row.conclusion, "white")))
@@ -42,6 +42,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         detail = (
             f"{row.candidate_accuracy:.0%} right" if pd.isna(slope) else f"{slope:+.1%}\n({low:+.1%} to {high:+.1%})"
         )
+        if repeat := repeats.get(row.Index):
+            detail += "\nrepeated" if repeat == row.conclusion else f"\nrepeat: {repeat}"
         axes.text(x, y - 0.16, row.conclusion, ha="center", va="bottom", fontsize=7.5, fontweight="bold")
         axes.text(x, y - 0.08, detail, ha="center", va="top", fontsize=7)
     axes.set_xticks(range(len(tasks)), [textwrap.fill(legible(task), 18) for task in tasks])
