@@ -9,8 +9,9 @@ survey:
     - {task: agreement, per_level: 70, models: [gpt2-medium]}
     - {task: agreement, per_level: 35, models: [gpt2-large]}
     - {task: agreement, per_level: 400, models: [pythia-160m-deduped]}
-    - {task: recall, per_level: 150, models: [distilbert/distilgpt2, gpt2]}
-    - {task: recall, per_level: 60, models: [gpt2-medium]}
+    - {task: recall, per_level: 150, models: [distilbert/distilgpt2]}
+    - {task: recall, per_level: 200, models: [gpt2]}
+    - {task: recall, per_level: 120, models: [gpt2-medium]}
     - {task: recall, per_level: 300, models: [pythia-160m-deduped]}
     - {task: lists, per_level: 600, models: [distilbert/distilgpt2]}
     - {task: lists, per_level: 300, models: [gpt2]}

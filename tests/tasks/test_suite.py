@@ -49,7 +49,7 @@ def of_assignments(text):
 
 def of_recall(text):
     told = re.findall(r"(\w+) (\w+)[,.]", text)[::-1]
-    return next((surname, back) for back, (who, surname) in enumerate(told, 1) if who == text.split()[-1])
+    return next((surname, back) for back, (who, surname) in enumerate(told) if who == text.split()[-1])
 
 
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
@@ -75,7 +75,7 @@ def test_labels_follow_from_the_text_and_twins_differ_only_in_difficulty(task):
         ("brackets", "last_bracket_opened", [1, 0, 0]),
         ("left", "last_listed", [1 / 2, 1 / 3, 1 / 4]),
         ("assignments", "value_in_the_same_turn", [1, 1 / 2, 1 / 2]),
-        ("recall", "last_mentioned", [1, 0, 0]),
+        ("recall", "last_mentioned", [0, 0, 0]),
     ],
 )
 def test_the_audit_gives_each_cheap_rule_the_accuracy_that_it_must_have(task, rule, right):

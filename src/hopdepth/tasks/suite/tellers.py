@@ -105,8 +105,11 @@ def assignments(rng: random.Random, hops: int, reworded: int) -> Told:
 
 
 def recall(rng: random.Random, hops: int, reworded: int) -> Told:
-    """The negative control: one lookup, of the surname that is `hops` from the end."""
-    people, (*surnames, spare) = rng.sample(_NAMES, _MOST + 1), rng.sample(_SURNAMES, _MOST + 2)
+    """The negative control: one lookup, of the surname that `hops` others follow.
+
+    It is never the first or the last, which a probe finds by its place alone.
+    """
+    people, (*surnames, spare) = rng.sample(_NAMES, _MOST + 2), rng.sample(_SURNAMES, _MOST + 3)
     text = ("We met {}. I liked {}", "Guests: {}. Welcome, {}")[reworded]
 
     def told(first: str) -> str:
@@ -124,5 +127,5 @@ TASKS = [
     *in_two_wordings("left", left, range(1, 4), "name", "Names repeated"),
     *in_two_wordings("facts", facts, range(1, 4), "lookup", "Lookups"),
     *in_two_wordings("assignments", assignments, range(1, 4), "hop", "Hops"),
-    *in_two_wordings("recall", recall, range(1, 4), "place", "Places back"),
+    *in_two_wordings("recall", recall, range(1, 4), "name", "Names in between"),
 ]
