@@ -3,13 +3,17 @@
 from dataclasses import replace
 
 import circuits
+import pandas as pd
 import pytest
 from pointer_model import save_pointer_model
 
 from hopdepth.depth import route
 from hopdepth.errors import HopdepthError
 from hopdepth.models import load_model
+from hopdepth.plots.data import Part
+from hopdepth.plots.kinds import route as kind
 from hopdepth.stories import Story, generate_stories
+from hopdepth.tables import write_table
 from hopdepth.tasks.registry import tasks
 
 
@@ -32,6 +36,21 @@ def test_a_chain_through_mlps_at_a_storys_token_is_found_edge_for_edge():
     given = next(place for place, word in enumerate(stories[2].prompt.split()) if word.startswith("3"))
     assert hardest.position.tolist() == [given, given, 19, 19]
     assert len(found.plot().axes) == 3
+
+
+@pytest.mark.parametrize("seed", [None, 2])
+def test_a_runs_figure_gives_the_steps_of_the_stories_that_its_conclusion_counts(tmp_path, seed):
+    model, stories = circuits.chains({1: [5], 2: [2, 5]}, 6)
+    found = route(model, list(recoloured(stories, lambda story, colour: f"{story.hops}{colour}")), pairs=1)
+    own = {"model": "m", "regime": "r", "seed": seed, "task": "t"}
+    rows = [own | {"measure": "steps", "hops": hops, "depth": hops + 1, "counted": True} for hops in (1, 2)]
+    strays = [{"counted": False}, {"measure": "probe"}, {"seed": 1}, {"task": "other"}, {"model": "other"}]
+    depths = pd.DataFrame([*rows, *(rows[0] | {"depth": 6} | one for one in strays)]).astype({"seed": "Int64"})
+    tables = {"routes": found.pairs, "route_edges": found.edges, "story_depths": depths}
+    for name, table in tables.items():
+        write_table(tmp_path / name, table, {})
+    part = Part({name: [str(tmp_path / name)] for name in tables}, conclusion=own)
+    assert kind.table(replace(found.spec, parts=(part,))).groupby("hops").mean_steps.first().tolist() == [2, 3]
 
 
 def test_a_link_in_each_block_is_a_chain_of_queries(tmp_path):

@@ -39,7 +39,7 @@ def route(model: Any, stories: Sequence[Story], *, pairs: int = 10, depths: pd.D
     Their longest chain is set beside the steps in `depths`, as `assess` gives them. Without it, those are measured.
     """
     from hopdepth.analyses.passes.route import route_tables
-    from hopdepth.plots.kinds.route import summarised
+    from hopdepth.plots.kinds.route import counted_steps, summarised
 
     own, wanted = Stories.of(stories).require_depths(), whole_number("pairs", pairs, 1)
     if depths is not None and not (isinstance(depths, pd.DataFrame) and {"measure", "counted"} <= set(depths)):
@@ -63,6 +63,4 @@ def route(model: Any, stories: Sequence[Story], *, pairs: int = 10, depths: pd.D
         some = [own.each[number] for number in level.groupby(level).head(_FOR_THE_STEPS).index]
         depths = story_depths(model, some, measures=["steps"])
     spec = Spec("route", f"The route in {Path(model.name).name}", wording=own.task.wording, levels=tuple(levels))
-    return Route(
-        summarised(found, spec.binned(depths[depths.counted & (depths.measure == "steps")])), found, edges, spec
-    )
+    return Route(summarised(found, counted_steps(depths, spec)), found, edges, spec)

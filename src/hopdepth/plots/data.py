@@ -1,7 +1,7 @@
 """What a figure is to show, and reading the result tables that it names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -21,6 +21,7 @@ class Part:
     family: str = ""
     model: str = ""
     regime: str = ""
+    conclusion: dict[str, Any] = field(default_factory=dict)  # what labels its rows in the tables of the conclusions
 
     @property
     def paths(self) -> list[str]:

@@ -1,7 +1,7 @@
 """The plan of each figure: which results it reads, and how they are labelled."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from string import ascii_lowercase
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from hopdepth.analyses.registry import measures, writer_of
+from hopdepth.depth.concluding import Case
 from hopdepth.depth.samples import Source, with_verdicts
 from hopdepth.plots.data import Part, Spec
 from hopdepth.runtime.locations import WORKFLOW
@@ -67,7 +68,7 @@ def figure_specs(study: Study, sources: Sequence[Source]) -> dict[str, Spec]:
     return found
 
 
-def route_spec(study: Study) -> Spec:
+def route_spec(study: Study, cases: Sequence[Case]) -> Spec:
     """Of the models that are trained from scratch, and those that are patched, each on its own task's pairs."""
     patched = [one for key in study.patched for one in [Variant(key), *study.finetunes(key, longest_only=True)]]
     taught = [
@@ -76,17 +77,17 @@ def route_spec(study: Study) -> Spec:
         for one in study.every_finetune(key)
         if one not in patched and one.task and one.task.teaches
     ]
-    parts = []
+    parts, concluded = [], {case.tables["steps"]: asdict(case.who) | {"task": case.label} for case in cases}
     for variant in [*study.from_scratch, *patched, *taught]:
         sets = [pairs for _, pairs in study.sets.pair_sets(finetuned=variant.finetuned).values()]
         if variant.task and variant.task.teaches:
             sets = [StorySet(variant.task, variant.task.pair_kinds[-1].split)]
         for pairs in [one for one in sets if one.task in study.sets.tested_on(variant)][:1]:
             files = {table: [study.result(table, variant, pairs)] for table in ("routes", "route_edges")}
-            if study.concludes(variant, stories := replace(pairs, split="test")):
-                files |= {"steps": [study.result("steps", variant, stories)]}
+            if labels := concluded.get(study.result("steps", variant, replace(pairs, split="test")), {}):
+                files |= {"story_depths": ["results/depth/story_depths.parquet"]}
             seed = f", seed {variant.seed}" * bool(variant.seed)
-            parts.append(Part(files, "", study.subject(variant.model).label, variant.regime_label + seed))
+            parts.append(Part(files, "", study.subject(variant.model).label, variant.regime_label + seed, labels))
     return Spec(
         "route",
         "The edges that carry a change",

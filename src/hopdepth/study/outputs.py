@@ -24,7 +24,9 @@ class Outputs:
         self.sources, self.observed = depth_sources(study), observation_plans(study)
         self.cases = conclusion_cases(study)
         self.figures = figure_specs(study, self.sources)
-        self.on_request = {spec.name: spec for spec in [route_spec(study)] if spec.parts}  # figures that take long
+        self.on_request = {
+            spec.name: spec for spec in [route_spec(study, self.cases)] if spec.parts
+        }  # figures that take long
         self.table2 = [
             _cell(study, variant)
             for key in study.models

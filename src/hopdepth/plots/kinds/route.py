@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
-from hopdepth.analyses.registry import measures
 from hopdepth.plots.data import Spec, labelled
 from hopdepth.plots.lines import legend
 from hopdepth.plots.page import NO_PAIR, facets, page
@@ -29,10 +28,16 @@ def table(spec: Spec) -> pd.DataFrame:
     parts = []
     for part in spec.parts:
         routes, steps = part.read("routes"), None
-        if "steps" in part.files:
-            steps = spec.binned(measures()["steps"].depths(part.read("steps")).query("crossed"))
+        if part.conclusion:
+            depths = part.read("story_depths")
+            steps = counted_steps(depths.merge(pd.DataFrame([part.conclusion]).astype({"seed": "Int64"})), spec)
         parts.append(labelled(shown(routes, part.read("route_edges"), summarised(routes, steps)), part))
     return pd.concat(parts, ignore_index=True)
+
+
+def counted_steps(depths: pd.DataFrame, spec: Spec) -> pd.DataFrame:
+    """Of the stories that the conclusion rests on, so that both give one mean."""
+    return spec.binned(depths[depths.counted & (depths.measure == "steps")])
 
 
 def summarised(routes: pd.DataFrame, steps: pd.DataFrame | None = None) -> pd.DataFrame:
