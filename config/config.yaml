@@ -22,7 +22,7 @@ task: # your own stories, in place of the generated ones
 stories: # the family stories
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   long_hops: [11, 12, 13, 14, 15]
-  per_hop: 24 # the paper has 100
+  per_hop: 16 # the paper has 100
   shuffle: false
 
 finetune:
@@ -47,7 +47,7 @@ patching:
   models: all
   kinds: [siblings, mixed]
   hops: [3, 5]
-  pairs: 6 # the paper has 30
+  pairs: 4 # the paper has 30
   candidates: 60
   routes: 10
   engine: fast

@@ -1,4 +1,4 @@
-# The cells of the paper's Table 2 that the reference preset repeats. `text: collapsed` is its ">1000".
+# The reference preset's cells, with the paper's Table 2, which lacks Phi. `text: collapsed` is its ">1000".
 # `explanation` goes into our table's note if a cell of ours is outside its range.
 - {model: gpt2, regime: pretrained, answer: 34.1, text: 24.4}
 - {model: gpt2, regime: lora, max_hops: 5, answer: 1.4, text: 25.5}
@@ -19,3 +19,4 @@
     (to 0.0002) and a perplexity of 91 on the corpus's first 1,024 tokens. We train in fp32 with one seed; the paper does
     not state its precision.
 - {model: pythia-410m-deduped, regime: pretrained, answer: 16.3, text: 14.6}
+- {model: phi-1.5, regime: pretrained}

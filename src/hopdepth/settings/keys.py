@@ -64,7 +64,7 @@ class TaskKeys(Section):
 class StoryKeys(Section):
     hops: Hops = key(list(range(2, 11)), "Hop counts of the family stories to test on")
     long_hops: AnyHops = key(list(range(11, 16)), "Further hop counts, for the lens before and after finetuning")
-    per_hop: Stories = key(24, "Stories for each hop count")
+    per_hop: Stories = key(16, "Stories for each hop count")
     shuffle: Switch = key(False, "Put the sentences of training and test stories in random order. Pairs keep theirs")
 
 
@@ -116,7 +116,7 @@ class PatchingKeys(Section):
     models: SomeModels = key("all", "As `finetune.models`. Their finetunes are patched too")
     kinds: Names = key(["siblings", "mixed"], "[Kinds of pair](../docs/method.md#patching) to patch")
     hops: Hops = key([3, 5], "Hop counts to patch")
-    pairs: Count = key(6, "Pairs that flip, to keep for each hop count and link")
+    pairs: Count = key(4, "Pairs that flip, to keep for each hop count and link")
     candidates: Stories = key(60, "Pairs among which to look for them")
     routes: Count = key(
         10, "Pairs at each hop count whose [route](../docs/mechanisms.md#the-route) the target `route` finds"
