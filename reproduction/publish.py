@@ -1,4 +1,9 @@
-"""Write a run's tables and main figures to results/reference/, with a record of what made them."""
+"""Write a run's tables and main figures to results/reference/, with a record of what made them.
+
+A cell outside its range needs an `explanation` in paper.yaml. A part of the run, for --add, must have
+results/tables/audit.csv and the published settings and revisions, but may bring further models or fewer pairs. A
+finetune, or a model's observations, are taken only with all of their results. Every slope is then fitted again.
+"""
 
 import argparse
 import os
