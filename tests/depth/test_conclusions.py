@@ -173,6 +173,16 @@ def test_too_little_gets_a_sentence_and_no_number(stories, needed):
     assert found.plot().axes
 
 
+def test_steps_that_only_rise_faster_as_under_other_scouts_are_no_difference_between_models(links):
+    def with_steps(per_hop):
+        return conclude(with_depths(links, steps=1 + per_hop * links.depths.hops.to_numpy()), seed=0)
+
+    faster = compare(with_steps(2), with_steps(1))
+    assert faster.slopes.slope["steps"] == pytest.approx(1)
+    assert faster.conclusion == "inconclusive" and "other scouts" in faster.reason
+    assert compare(with_steps(1), with_steps(0)).conclusion == "differ"
+
+
 def test_models_differ_only_by_a_paired_comparison(links):
     assert compare(links, links).conclusion == "no difference"
     flat = conclude(with_depths(links, cutoff=2), seed=0)

@@ -8,7 +8,7 @@ from hopdepth.analyses.analysis import SERIES, TIMING
 from hopdepth.analyses.registry import assessed
 from hopdepth.depth.conclusions import INCONCLUSIVE, Assessment, with_role
 from hopdepth.depth.sentences import interval
-from hopdepth.depth.trends import FALLS, FLAT, RISES, Trend
+from hopdepth.depth.trends import FALLS, FLAT, RISES, UNCLEAR, Trend
 from hopdepth.errors import HopdepthError
 
 _OPENINGS = {
@@ -58,13 +58,19 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
         return Comparison(
             INCONCLUSIVE, "It takes two models that each have a slope, and stories that both solve.", slopes
         )
-    readings = set(slopes.trend[causal])
+    (series,) = with_role(SERIES)
+    # Other scouts give even one model another slope of the steps, so only a difference in kind counts.
+    in_kind = len({first.slopes.trend[series], second.slopes.trend[series]} & {RISES, FALLS, FLAT}) > 1
+    only_in_size = slopes.trend[series] in (RISES, FALLS) and not in_kind
+    readings = {UNCLEAR if only_in_size and name == series else slopes.trend[name] for name in causal}
     conclusion = "differ" if readings & {RISES, FALLS} else "no difference" if readings == {FLAT} else INCONCLUSIVE
     rates = (f"{interval(s.slope, s.low, s.high)} for the {name}" for name, s in fitted_too.items())
     reason = (
         f"{_OPENINGS[conclusion]} On stories that both solve, the slope for {one.name} less that for {other.name} is "
         f"{' and '.join(rates)}, in layers a {one.task.wording.step}."
     )
+    if only_in_size:
+        reason += " The steps differ only in how fast they move, which other scouts can change, so that does not count."
     if ours != others:
         reason += (
             f" They have {ours} and {others} layers, so depths are compared as shares of those: the second's are "

@@ -71,7 +71,8 @@ def _lead_tests(found: Measured, tests: LeadTests) -> str:
 def deeper(found: Measured, steps: Trend, tests: LeadTests) -> str:
     return (
         f"Harder stories need {'more' if steps.reading == RISES else 'fewer'} of the model's blocks to run one after "
-        f"another. The steps move by {_rate(found, steps.slope)}, {_among(found)}. {_lead_tests(found, tests)}"
+        f"another. The steps move by {_rate(found, steps.slope)}, {_among(found)}. {_lead_tests(found, tests)} "
+        "Another seed can move this slope beyond its interval, so repeat it before you quote its size."
     )
 
 
