@@ -119,7 +119,7 @@ def joint_settings(file: Path, settings: dict[str, Any]) -> dict[str, Any]:
         if isinstance(now["models"], list) and all(model in now["models"] for model in before["models"]):
             before["models"] = now["models"]
     published["depth"]["models"] = ours["depth"]["models"]  # which decides only conclusions
-    if unlike := [key for key in ours if ours[key] != published[key]]:
+    if unlike := [key for key in ours if key != "preset" and ours[key] != published[key]]:
         sys.exit(f"Nothing was added: {file} has other settings for {', '.join(unlike)}.")
     return settings
 
