@@ -1,5 +1,7 @@
+preset: reference
 seed: 0
-models: [gpt2, gpt2-medium, gpt2-large, pythia-160m-deduped, pythia-410m-deduped]
+models: [gpt2, gpt2-medium, gpt2-large, pythia-160m-deduped, pythia-410m-deduped,
+  phi-1.5]
 stand_ins: false
 task:
   file: null
@@ -43,8 +45,11 @@ patching:
   hops: [3, 5, 7]
   pairs: 30
   candidates: 300
+  routes: 10
   engine: fast
 depth:
+  models: [gpt2, pythia-160m-deduped]
+  on_family: null
   controls: [strict, matched, entailed, binding]
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   per_hop: 42
@@ -62,6 +67,9 @@ scratch:
   steps: 3000
   contexts: 32
   learning_rate: 0.002
+survey:
+  tasks: []
+  per_level: 60
 perplexity: {models: all, corpus: wiki.test.raw, window: null, stride: null, stop_above: 2000.0}
 plots:
   formats: [png]

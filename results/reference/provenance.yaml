@@ -186,3 +186,19 @@ runs:
   - results/residual/gpt2@main+pretrained/family-clutrr-named-test.parquet
   - results/residual/pythia-160m-deduped@main+pretrained/family-clutrr-named-test.parquet
   - results/residual/pythia-410m-deduped@main+pretrained/family-clutrr-named-test.parquet
+- commit: 77a042a344907cdca91d48ee99d7659807cc450f
+  uncommitted_changes: false
+  models:
+    phi-1.5: 77aa61eeac94fbf33d492b9f2744c98b42d5b5eb
+  packages:
+    hopdepth: 0.1.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    peft: 0.22.0
+    trl: 1.20.0
+    nnsight: 0.8.1
+    numpy: 2.4.6
+    pandas: 3.1.2
+  results:
+  - results/lens/phi-1.5@main+pretrained/family-clutrr-named-test.parquet
+  - results/residual/phi-1.5@main+pretrained/family-clutrr-named-test.parquet
