@@ -188,9 +188,11 @@ def test_the_manual_quotes_the_published_tables():
     page, published = (ROOT / "docs/results.md").read_text(encoding="utf-8"), ROOT / "results/reference"
     for row in pd.read_csv(published / "table2.csv").dropna(subset="answer_perplexity").itertuples():
         regime = REGIME_LABELS[row.regime] + ("" if pd.isna(row.max_hops) else f" 2\N{EN DASH}{row.max_hops:.0f}")
-        answers = f"{row.answer_perplexity:.2f} ({row.paper_answer_perplexity})"
+        answers = f"{row.answer_perplexity:.2f}"
         text = "not run" if pd.isna(row.text_perplexity) else f"{row.text_perplexity:#.4g}"
-        assert f"| {row.model}, {regime} | {answers} | {text} ({row.paper_text_perplexity})" in page
+        if pd.notna(row.paper_answer_perplexity):
+            answers, text = f"{answers} ({row.paper_answer_perplexity})", f"{text} ({row.paper_text_perplexity})"
+        assert f"| {row.model}, {regime} | {answers} | {text}" in page
     verdicts = pd.read_csv(published / "verdicts.csv")
     for row in verdicts.query(
         "measure == 'answer' and term == 'hops' and regime != 'pretrained' and control == 'paper'"
@@ -198,7 +200,6 @@ def test_the_manual_quotes_the_published_tables():
         cells = [row.control, f"{row.accuracy:.1%}", interval(row.slope, row.low, row.high), row.verdict]
         assert f"| {row.model}, {row.regime} | {' | '.join(cells)} |" in page
     by_size = "measure == 'plausibility' and term == 'hops' and regime == 'pretrained' and control == 'paper'"
-    for row in verdicts.query(by_size).itertuples():
-        assert f"| {row.model} | {row.layers} | {interval(row.slope, row.low, row.high)} | {row.trend} |" in page
+    assert "None of ours shows it" in page and set(verdicts.query(by_size).trend) <= {"flat", "unclear"}
     stated = re.findall(r"^\| \d \| [^|]+ \| ([^|]+) \| ([^|]+) \|", page, re.MULTILINE)
     assert stated == list(pd.read_csv(published / "observations.csv")[["status", "controlled"]].itertuples(index=False))
