@@ -128,7 +128,6 @@ def test_the_order_of_training_sets_and_seeds_changes_no_observation():
         ({"models": ["gpt2", "phi-2"]}, {"gpt2", "phi-2"}),
         ({"models": ["gpt2", "phi-2"], "depth": {"models": ["phi-2"]}}, {"phi-2"}),
     ],
-    ids=str,
 )
 def test_only_the_stories_that_get_a_conclusion_pay_for_one(settings, family):
     outputs = Outputs(Study(settings))

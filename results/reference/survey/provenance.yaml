@@ -1,5 +1,5 @@
 survey:
-  commit: 1e7443fd795ffcdf58d4107eda40a75f1ce443c0
+  commit: 77a042a344907cdca91d48ee99d7659807cc450f
   uncommitted_changes: false
   models: {distilbert/distilgpt2: 2290a62682d06624634c1f46a6ad5be0f47f38aa, gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e,
     gpt2-large: 32b71b12589c2f8d625668d2335a01cac3249519, gpt2-medium: 6dcaa7a952f72f9298047fd5137cd6e4f05f41da,
@@ -90,7 +90,7 @@ survey:
       formats: [png]
       dpi: 130
 repeats:
-  commit: 1e7443fd795ffcdf58d4107eda40a75f1ce443c0
+  commit: 77a042a344907cdca91d48ee99d7659807cc450f
   uncommitted_changes: false
   models: {distilbert/distilgpt2: 2290a62682d06624634c1f46a6ad5be0f47f38aa, gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e,
     pythia-160m-deduped: 582159a2dfe3e712a8d47ae83dec95ae3bde8e7e}
