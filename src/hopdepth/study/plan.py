@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _GENERATOR_KEYS = {
     "stories": ("hops", "long_hops", "per_hop", "shuffle"),
     "finetune": ("max_hops", "examples", "train_on"),
-    "depth": ("controls", "hops", "per_hop"),
+    "depth": ("controls", "hops", "per_hop", "on_family"),
     "patching": ("hops", "candidates", "kinds"),
 }
 _HARMLESS = {"train_share", "whole_answers"}  # without a task file
