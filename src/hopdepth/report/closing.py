@@ -18,7 +18,7 @@ _TASK_NAMES = {
     "strict": "strict chains",
     "matched": "chains of matched length",
     "agreement": "verb agreement",
-    "recall": "recalling a surname",
+    "recall": "the control, recalling a surname",
     "pointer": "pointer chains",
     "pointer-control": "the same texts with one lookup",
     "pointer-length": "longer texts with two lookups",
