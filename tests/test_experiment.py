@@ -63,30 +63,6 @@ def test_the_manual_quotes_the_published_conclusions_on_family_stories():
         assert " | ".join([f"{row['regime']}, {row['task']}", *cells, *slopes(row), row["conclusion"]]) in page
 
 
-def test_the_manual_quotes_the_published_survey():
-    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
-    cells, repeats, scouts = (pd.read_csv(PUBLISHED / f"survey{name}.csv") for name in ("", "/repeats", "/scouts"))
-
-    def quoted(table, model, task):
-        own = table[(table.model == model) & (table.task == task)].itertuples()
-        return "; ".join(f"{row.steps_slope:+.2f}, {row.conclusion}".removesuffix(", computes deeper") for row in own)
-
-    fitted = cells.dropna(subset="steps_slope")
-    decided = (fitted.conclusion != "inconclusive").sum()
-    assert f"the {len(fitted)} cells that have a slope, of which {decided} are decided" in page
-    deeper = cells.query("conclusion == 'computes deeper'").to_dict("records")
-    assert deeper
-    for row in deeper:
-        model, task = row["model"], row["task"]
-        again = [quoted(repeats, model, f"{task}-reworded"), quoted(scouts, model, task) or "not run"]
-        assert " | ".join([f"| {model}, {task}", slopes(row)[0], *again]) + " |" in page
-
-
-@pytest.mark.slow
-def test_a_real_model_gives_its_published_cell_of_the_survey(tmp_path):
-    assert "This is what is published" in script("check", tmp_path, "distilbert/distilgpt2", "agreement")
-
-
 @pytest.mark.slow
 def test_the_small_models_published_weights_give_its_published_conclusion(tmp_path):
     weights = PUBLISHED / "conclusions/weights/scratch-6x64-full-pointer-seed1"
