@@ -75,7 +75,7 @@ def test_blocks_that_could_each_take_any_hop_give_a_chain_as_long_as_the_hops():
 
 def test_a_rewired_line_leads_to_another_colour_in_as_many_hops():
     text, task = "a = red. x = blue. b = a. y = x. c = b. So c =", tasks()["pointer"]
-    pairs = task.counterfactuals(Story("s", text, "red", 3, ("red", "blue", "pink")))
+    pairs = task.patching_pairs(Story("s", text, "red", 3, ("red", "blue", "pink")))
     changes = [("red", "pink"), ("b = a", "b = x"), ("c = b", "c = y")]
     assert [pair.counterfactual for pair in pairs] == [text.replace(*change) for change in changes]
     for pair in task.pairs("rewired", [2, 5], 30, seed=0):

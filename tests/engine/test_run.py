@@ -19,6 +19,8 @@ from hopdepth.engine.sites import (
     RESIDUAL,
     Add,
     Copy,
+    CopyUpdate,
+    KnownStates,
     Put,
     Read,
     Run,
@@ -45,12 +47,13 @@ def random_positions(rng):
 def random_edit(rng, prompts, own):
     part, positions = rng.choice([RESIDUAL, RESIDUAL, ATTENTION, MLP, HEAD, OUTPUT, *ASKED]), random_positions(rng)
     site = Site(rng.randint(part != RESIDUAL, 4), part, positions, rng.randrange(2) if part in (HEAD, *ASKED) else None)
+    as_long = [number for number, prompt in enumerate(prompts) if len(prompt) == len(prompts[own])]
     if part == OUTPUT:
-        return Skip(site)
+        return rng.choice([Skip(site), CopyUpdate(site, rng.choice(as_long))])
     if rng.random() < 0.4:
         return rng.choice([Put, Add])(site, torch.randn(32 if site.head is None else 8))
     if positions is EVERY:
-        return Copy(site, rng.choice([n for n, one in enumerate(prompts) if len(one) == len(prompts[own])]))
+        return Copy(site, rng.choice(as_long))
     return Copy(site, rng.randrange(len(prompts)), rng.choice([None, rng.sample(range(4), len(positions))]))
 
 
@@ -87,6 +90,21 @@ def test_the_fast_pass_equals_the_plain_one_for_random_mixes_of_edits(tiny_folde
             torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-4, msg=f"seed {seed}")
         moved += not torch.allclose(run(model, prompts, read, list(map(Run, owners)))[0], expected[0], atol=1e-2)
     assert moved > 25
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_pass_that_starts_from_known_states_equals_one_from_the_tokens(tiny_folder, kind):
+    model = load_model(tiny_folder(kind, **KINDS[kind]))
+    for seed in range(12):
+        rng = random.Random(f"{kind}:{seed}")
+        prompts, layer = random_prompts(rng), seed % 4
+        (states,) = run(model, prompts, [Read(layer, positions=EVERY)])
+        known = KnownStates(layer, states.split(list(map(len, prompts))))
+        read = [Read(rng.randint(layer + 1, 4), positions=random_positions(rng))]
+        runs = [Run(number, side_by_side(layer + 1, rng.randint(layer + 1, 4))) for number in range(len(prompts))]
+        model.chunk_rows = rng.choice([2, 20, 4096])
+        expected = run(model.without_the_fast_pass(), prompts, read, runs)
+        torch.testing.assert_close(run(model, prompts, read, runs, known=known), expected, atol=2e-4, rtol=1e-4)
 
 
 @torch.no_grad()

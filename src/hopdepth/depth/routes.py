@@ -47,7 +47,7 @@ def route(model: Any, stories: Sequence[Story], *, pairs: int = 10, depths: pd.D
     levels = levels_of(own.table.hops.tolist())
     level = pd.Series(nearest(own.table.hops, levels))
     told = zip(own.each, level, strict=True)
-    offered = [replace(pair, hops=hops) for story, hops in told for pair in own.task.counterfactuals(story)]
+    offered = [replace(pair, hops=hops) for story, hops in told for pair in own.task.patching_pairs(story)]
     if not offered:
         raise HopdepthError(
             "No story has a counterfactual. Give each a `counterfactual` and a `counterfactual_answer`, as columns of "

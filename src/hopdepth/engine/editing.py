@@ -23,6 +23,7 @@ from hopdepth.engine.sites import (
     Beside,
     Blind,
     Copy,
+    CopyUpdate,
     Edit,
     Put,
     Read,
@@ -79,6 +80,7 @@ class _Change:
     edits: list[Edit] = field(default_factory=list)
     into: list[Indices] = field(default_factory=list)
     out_of: list[Indices] = field(default_factory=list)
+    inputs: list[Indices] = field(default_factory=list)  # for `CopyUpdate`, the rows that went into the block
 
     def apply(self, kept: _Kept | None, heads: int, module: tuple[int, int], local: Indices, value: Tensor) -> Tensor:
         into, counts, first = local[np.concatenate(self.into)], list(map(len, self.into)), self.edits[0]
@@ -97,6 +99,19 @@ class _Change:
             value = value.unflatten(1, (heads, -1))
         places = [torch.as_tensor(one, device=value.device) for one in index]
         return value.index_put(tuple(places), new, accumulate=isinstance(first, Add)).flatten(1)
+
+    def add_update(self, inputs: _Kept, sources_inputs: _Kept, sources_outputs: _Kept, local: Indices, value: Tensor) -> Tensor:
+        """The rows become their block's input, plus what that block added to their sources'."""
+        into = local[np.concatenate(self.into)]
+        if not len(here := np.flatnonzero(into >= 0)):
+            return value
+        state, source_in, source_out = (
+            kept.values[kept.order[here]].to(value) for kept in (inputs, sources_inputs, sources_outputs)
+        )
+        if len(here) == len(into):
+            for kept in (inputs, sources_inputs, sources_outputs):
+                kept.forget()
+        return value.index_put((torch.as_tensor(into[here], device=value.device),), state + (source_out - source_in))
 
 
 class _Detour:
@@ -132,6 +147,12 @@ class Editor:
         self.kept_at_top: list[Indices] = []
         late: list[tuple[Key, _Kept]] = []  # what is kept once a site's edits are done
         for (layer, part, _, kind, _), change in sorted(_changes(layout, runs).items(), key=lambda item: item[0][2]):
+            if kind is CopyUpdate:
+                inputs, sources_inputs, sources_outputs = map(_Kept, (change.inputs, change.out_of, change.out_of))
+                late += [((layer - 1, RESIDUAL, 0), kept) for kept in (inputs, sources_inputs)]
+                self._keep((layer, OUTPUT, 0), sources_outputs, 0)
+                self.steps[layer, OUTPUT, 0].append(partial(change.add_update, inputs, sources_inputs, sources_outputs))
+                continue
             heads = model.heads(layer, part) if part in _BY_HEAD else 1
             for key in (keys := self._keys(layer, part)):
                 kept = _Kept(change.out_of) if change.out_of else None
@@ -242,6 +263,10 @@ def _changes(layout: Layout, runs: Sequence[Run]) -> dict[tuple[int, str, int, t
             if isinstance(edit, Copy):
                 lane = layout.of_prompt[edit.source]
                 change.out_of.append(layout.rows[lane, edit.taken(layout.length[lane])])
+            elif isinstance(edit, CopyUpdate):
+                lane = layout.of_prompt[edit.source]
+                change.out_of.append(layout.rows[lane, site.places(layout.length[lane])])
+                change.inputs.append(layout.rows_at(number, run, Site(site.layer - 1, RESIDUAL, site.positions)))
             elif isinstance(edit, Skip):
                 change.out_of.append(layout.rows_at(number, run, Site(site.layer - 1, RESIDUAL, site.positions)))
     return changes

@@ -18,7 +18,7 @@ from hopdepth.engine.kernels import fast_kernels, replaced_forwards
 from hopdepth.engine.mixing import Mixer
 from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Indices, Pack, add_runs, pack_prompts
-from hopdepth.engine.sites import BLOCK, OUTPUT, RESIDUAL, Beside, Read, Run
+from hopdepth.engine.sites import BLOCK, OUTPUT, RESIDUAL, Beside, KnownStates, Read, Run
 from hopdepth.engine.structure import attention_implementation, first_of
 from hopdepth.prompts.tokens import Tokens
 
@@ -60,7 +60,9 @@ def start_of(run: Run, length: int) -> tuple[int, int]:
     return birth, min(0 if edit.site.positions is None else min(edit.site.places(length)) for edit in run.edits)
 
 
-def packed_pass(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], read: Sequence[Read]) -> list[Tensor]:
+def packed_pass(
+    model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], read: Sequence[Read], known: KnownStates | None = None
+) -> list[Tensor]:
     used = dict.fromkeys(prompt for run in runs for prompt in (run.prompt, *run.sources))
     of_prompt = {prompt: lane for lane, prompt in enumerate(used)}
     # A prompt that only one rewired run needs becomes that run.
@@ -85,7 +87,11 @@ def packed_pass(model: Model, prompts: Sequence[Tokens], runs: Sequence[Run], re
         fast_kernels(model.network, mixer.forwards() if mixer else None),
         attention_implementation(model.config, "hopdepth"),
     ):
-        _Pass(model, pack, editor, mixer).through_the_blocks()
+        forward = _Pass(model, pack, editor, mixer)
+        if known:
+            for prompt, lane in of_prompt.items():
+                forward.states[pack.rows[lane, : pack.length[lane]]] = known.states[prompt].to(forward.states)
+        forward.through_the_blocks(first=known.layer if known else 0)
     return editor.results()
 
 
@@ -125,16 +131,17 @@ class _Pass:
         # A chunk is larger only if one prompt is.
         self.most_rows = len(pack.origin) if torch.is_grad_enabled() else 2 * model.chunk_rows
 
-    def through_the_blocks(self) -> None:
+    def through_the_blocks(self, first: int) -> None:
+        """`states` are those of the layer `first`."""
         pack, top = self.pack, self.editor.top
-        attention = PackedAttention(pack, self.states) if top > 1 else None
-        for block in range(top - 1):
+        attention = PackedAttention(pack, self.states) if top > first + 1 else None
+        for block in range(first, top - 1):
             self._arrive(block)
             self.states = self._block(block, np.arange(len(self.states)), attention)
         needed = np.unique(np.concatenate(self.editor.kept_at_top))
         taken = np.where(needed < pack.rows_alive(top - 1), needed, pack.origin[needed])
         rows = np.arange(len(self.states))
-        if top:  # Of the other tokens, the last block usually needs only keys and values.
+        if top > first:  # Of the other tokens, the last block usually needs only keys and values.
             self._arrive(top - 1)
             final = pack.final_rows[pack.birth < top]
             final_only = bool(np.isin(taken, final).all())

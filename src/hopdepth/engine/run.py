@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from hopdepth.engine.model import Model
 from hopdepth.engine.packed import packed_pass, start_of
 from hopdepth.engine.plain import plain_pass
 from hopdepth.engine.pruning import Pruner
-from hopdepth.engine.sites import WEIGHTS, Read, Run
+from hopdepth.engine.sites import WEIGHTS, KnownStates, Read, Run
 from hopdepth.prompts.tokens import Tokens, shared_length
 from hopdepth.runtime.progress import Progress
 
@@ -28,10 +29,12 @@ def run(
     runs: Sequence[Run] | None = None,
     *,
     grad: bool = False,
+    known: KnownStates | None = None,
 ) -> list[Tensor]:
     """For each of `read`, a row for each run and position, run by run. By default each prompt runs once, unedited.
 
-    Without `grad` the work is cut to the model's memory budget. The fast pass takes what it can.
+    Without `grad` the work is cut to the model's memory budget. The fast pass takes what it can. It starts from
+    the `known` states, so no edit or read may lie below them.
     """
     runs = list(map(Run, range(len(prompts)))) if runs is None else list(runs)
     lengths = [len(prompts[one.prompt]) for one in runs]
@@ -63,7 +66,7 @@ def run(
 
         def work(chunk: slice, chosen: list[Run] = chosen, packs: bool = packs) -> list[Tensor]:
             with torch.no_grad():
-                values = (packed_pass if packs else plain_pass)(model, prompts, chosen[chunk], read)
+                values = (partial(packed_pass, known=known) if packs else plain_pass)(model, prompts, chosen[chunk], read)
             progress.advance(len(chosen[chunk]))
             return values
 
@@ -73,6 +76,10 @@ def run(
         counts = np.array([len(site.places(length)) for length in lengths])
         results.append(torch.cat(values)[np.argsort(np.repeat(order, counts[order]), kind="stable")])
     return results
+
+
+def takes_fast_pass(model: Model, prompts: Sequence[Tokens]) -> bool:
+    return not is_altered(model.network) and max(map(len, prompts)) <= model.fast_length
 
 
 def _costs(prompts: Sequence[Tokens], runs: Sequence[Run], top: int, packs: bool) -> list[float]:

@@ -14,7 +14,7 @@ from hopdepth.engine.model import Model
 from hopdepth.engine.pack import pack_prompts
 from hopdepth.engine.packed import Unsupported, embed, packed_pass
 from hopdepth.engine.plain import plain_pass
-from hopdepth.engine.sites import EVERY, Add, Copy, Read, Run, Site
+from hopdepth.engine.sites import EVERY, Add, Copy, KnownStates, Read, Run, Site
 from hopdepth.engine.structure import attention_parts
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.tokens import Tokens, encode_texts
@@ -105,6 +105,11 @@ def _prove_fast_engine(model: Model, source: Tokens) -> None:
     expected = torch.cat([plain_pass(model, prompts, [one], read)[0] for one in runs])
     if not model.agree(packed_pass(model, prompts, runs, read)[0], expected, exact=True):
         raise Unsupported("its results differ from a plain forward pass")
+    # The last block is the likeliest to use what earlier ones left beside the residual stream, such as their keys.
+    (states,) = plain_pass(model, [source], [Run(0)], [Read(model.layers - 1, positions=EVERY)])
+    (resumed,) = packed_pass(model, [source], [Run(0)], read, KnownStates(model.layers - 1, [states]))
+    if not model.agree(resumed, expected[:1], exact=True):
+        raise Unsupported("its blocks hand each other more than the residual stream")
 
 
 def _block_arguments(model: Model, tokens: Tokens) -> list[Tensor]:

@@ -79,6 +79,14 @@ class Beside:
 
 
 @dataclass(frozen=True)
+class CopyUpdate:
+    """At a block's OUTPUT: what it adds to its input is what it adds in the unedited run of the prompt `source`."""
+
+    site: Site
+    source: int
+
+
+@dataclass(frozen=True)
 class Blind:
     """At attention's WEIGHTS: these tokens cannot attend to the tokens `keys`, in any head."""
 
@@ -86,12 +94,20 @@ class Blind:
     keys: Sequence[int]
 
 
-Edit = Copy | Put | Add | Skip | Beside | Blind
+Edit = Copy | CopyUpdate | Put | Add | Skip | Beside | Blind
 
 
 def side_by_side(first: int, last: int) -> list[Beside]:
     """These blocks all read the state that enters the first, and their updates are added."""
     return [Beside(Site(layer, OUTPUT, EVERY), first - 1) for layer in range(first + 1, last + 1)]
+
+
+@dataclass(frozen=True)
+class KnownStates:
+    """The prompts' unedited states at one layer. A pass that is given them need not run the blocks below."""
+
+    layer: int
+    states: Sequence[Tensor]  # [position, width] for each prompt
 
 
 @dataclass(frozen=True)
@@ -101,7 +117,7 @@ class Run:
 
     @property
     def sources(self) -> list[int]:
-        return [edit.source for edit in self.edits if isinstance(edit, Copy)]
+        return [edit.source for edit in self.edits if isinstance(edit, Copy | CopyUpdate)]
 
     @property
     def wiring(self) -> tuple[Edit, ...] | None:

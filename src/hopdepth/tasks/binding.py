@@ -5,11 +5,12 @@ stories of every hop count read alike up to the question, and counting or copyin
 """
 
 import random
+import re
 import string
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
-from hopdepth.tasks.records import Pair, Story
+from hopdepth.tasks.records import Counterfactual, Pair, Story
 from hopdepth.tasks.task import Draw, PairKind, Task
 
 VALUES = ("red", "green", "blue")  # words, since many tokenizers split " 5"
@@ -31,7 +32,15 @@ class Binding(Task):
                 random.Random(f"{draw.seed}:{name}:order").shuffle(lines)
             yield Story(name, " ".join([*lines, f"So {chains[answer][hops]} ="]), answer, hops, VALUES)
 
-    def counterfactuals(self, story: Story) -> list[Pair]:
+    def minimal_change(self, story: Story) -> Counterfactual | None:
+        """The chain's second line points to the head of another chain, so each value is still there once."""
+        heads = {value: name for name, value in re.findall(rf"(\w) = ({'|'.join(VALUES)})\.", story.prompt)}
+        if len(heads) < len(VALUES):
+            return None
+        other = VALUES[VALUES.index(story.answer) - 1]
+        return Counterfactual(story.prompt.replace(f"= {heads[story.answer]}.", f"= {heads[other]}."), other, link=2)
+
+    def patching_pairs(self, story: Story) -> list[Pair]:
         other = VALUES[VALUES.index(story.answer) - 1]
         changed, details = story.prompt.replace(f"= {story.answer}.", f"= {other}."), {"answers": [story.answer, other]}
         return [Pair(story.id, story.id, story.hops, 1, story.prompt, changed, VALUES, details)]

@@ -16,9 +16,9 @@ import pandas as pd
 
 from hopdepth.settings.keys import Config
 from hopdepth.tasks.candidates import candidates_for
-from hopdepth.tasks.records import Pair, Story
+from hopdepth.tasks.records import Counterfactual, Pair, Story
 from hopdepth.tasks.shortcuts import mention_guesses, mentions
-from hopdepth.tasks.task import Counts, Lesson, PairKind, Question, Task, Wording
+from hopdepth.tasks.task import Counts, Draw, Lesson, PairKind, Question, Task, Wording
 
 COLOURS = ("red", "green", "blue", "yellow", "black", "white", "pink", "brown")
 _CHAINS = 3
@@ -70,11 +70,12 @@ class Pointer(Task):
     group: str = "pointer"
     hops: range = range(1, 16)
 
-    def generate(self, counts: Counts, *, seed: int, split: str, shuffle: bool = False) -> list[Story]:
+    def drawn(self, counts: Counts, draw: Draw) -> list[Story]:
         """Each line must come after the one that it names, so `shuffle` has no effect."""
+        split = draw.split
         levels, wanted = [hops for hops, _ in counts], dict(counts)
         stories: dict[int, list[Story]] = {hops: [] for hops in levels}
-        for number, (text, twins) in enumerate(_twins(sorted(levels), random.Random(f"{seed}:pointer:{split}"))):
+        for number, (text, twins) in enumerate(_twins(sorted(levels), random.Random(f"{draw.seed}:pointer:{split}"))):
             if all(len(stories[hops]) == wanted[hops] for hops in levels):
                 break
             for hops in (hops for hops in twins if len(stories[hops]) < wanted[hops]):
@@ -97,7 +98,7 @@ class Pointer(Task):
     def pairs(self, kind: str, hops: Sequence[int], per_link: int, *, seed: int) -> list[Pair]:
         stories = self.generate([(each, per_link) for each in hops], seed=seed, split="pairs")
         if kind == _REWIRED.name:
-            return [pair for story in stories for pair in self.counterfactuals(story)]
+            return [pair for story in stories for pair in self.patching_pairs(story)]
         rng, pairs = random.Random(f"{seed}:pointer:pairs"), []
         for story in stories:
             other = rng.choice([colour for colour in COLOURS if f"= {colour}." not in story.prompt])
@@ -106,7 +107,23 @@ class Pointer(Task):
             pairs.append(Pair(story.id, story.id, story.hops, 1, story.prompt, changed, COLOURS, cluster))
         return pairs
 
-    def counterfactuals(self, story: Story) -> list[Pair]:
+    def minimal_change(self, story: Story) -> Counterfactual | None:
+        """The earliest link that can point into another chain does. Failing that, another chain's name is asked.
+
+        Both colours stay in both texts. A new colour would not: a model could tell it by its being there at all.
+        """
+        if rewired := next((pair for pair in self.patching_pairs(story) if pair.link > 1), None):
+            return Counterfactual(rewired.counterfactual, rewired.details["answers"][1], rewired.link)
+        lines = dict(_LINE.findall(story.prompt))
+        (asked,) = _ASKED.findall(story.prompt)
+        _, hops = _follow(lines, asked)
+        for name in lines:
+            colour, its_hops = _follow(lines, name)
+            if its_hops == hops and colour != story.answer:
+                return Counterfactual(_ASKED.sub(f"{name} =", story.prompt), colour, link=hops + 1)
+        return None
+
+    def patching_pairs(self, story: Story) -> list[Pair]:
         """One for each link, from the colour on. Its line points into another chain, and the hops stay the same."""
         lines, (asked,), pairs = dict(_LINE.findall(story.prompt)), _ASKED.findall(story.prompt), []
         for link, name in enumerate(_chain(lines, asked)[1:], start=1):
@@ -166,10 +183,11 @@ class Control(Pointer):
 class Length(Pointer):
     """Always two hops, in texts as long as those of sets that go up to each hop count."""
 
-    def generate(self, counts: Counts, *, seed: int, split: str, shuffle: bool = False) -> list[Story]:
+    def drawn(self, counts: Counts, draw: Draw) -> list[Story]:
+        split = draw.split
         stories = []
         for longest, many in counts:
-            rng = random.Random(f"{seed}:{self.name}:{split}:{longest}")
+            rng = random.Random(f"{draw.seed}:{self.name}:{split}:{longest}")
             for number in range(many):
                 text = _Text.draw(rng, longest, range(2, longest + 1), COLOURS[number % len(COLOURS)])
                 name, prompt = (

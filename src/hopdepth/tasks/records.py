@@ -26,6 +26,18 @@ class Story:
 
 
 @dataclass(frozen=True)
+class Counterfactual:
+    """A story's prompt with the fact that decides its answer changed, and the answer that it then has."""
+
+    prompt: str
+    answer: str
+    link: int = 1  # the one that was changed, from 1
+
+    def as_details(self) -> dict[str, Any]:
+        return {"counterfactual": self.prompt, "counterfactual_answer": self.answer, "link": self.link}
+
+
+@dataclass(frozen=True)
 class Pair:
     """A prompt, and its counterfactual with a part of link number `link` (from 1) replaced."""
 

@@ -3,14 +3,16 @@
 import random
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
+from hopdepth.errors import HopdepthError
+from hopdepth.runtime.text import straight
 from hopdepth.settings.keys import Config
-from hopdepth.tasks.records import Pair, Story
+from hopdepth.tasks.records import Counterfactual, Pair, Story
 
 Counts = list[tuple[int, int]]  # (hops, how many stories)
 Fits = tuple[tuple[str, tuple[str, ...]], ...]  # each term that gets a slope, and what is fitted beside it
@@ -75,22 +77,51 @@ class Task:
     difficulty_is_length: bool = False
     teaches: bool = False  # whether it has `lesson`, and so is trained with a curriculum
     arm_of: str = ""  # the task that it is tested along with, and never trained in place of
-    control: str = ""  # an arm on which depth must not grow
+    control: str = ""  # a task on which depth must not grow, and which is tested along with this one
 
     def stream(self, hops: int, draw: Draw) -> Iterator[Story]:
         """An endless supply of stories with this hop count."""
         raise NotImplementedError
 
     def generate(self, counts: Counts, *, seed: int, split: str, shuffle: bool = False) -> list[Story]:
-        draw = Draw(seed, split, max(hops for hops, _ in counts), shuffle)
+        """Test stories have their counterfactuals in their details."""
+        stories = self.drawn(counts, Draw(seed, split, max(hops for hops, _ in counts), shuffle))
+        return list(map(self._with_counterfactual, stories)) if split == "test" else stories
+
+    def _with_counterfactual(self, story: Story) -> Story:
+        changed = self.minimal_change(story)
+        return replace(story, details=story.details | changed.as_details()) if changed else story
+
+    def drawn(self, counts: Counts, draw: Draw) -> list[Story]:
         return [story for hops, many in counts for story in islice(self.stream(hops, draw), many)]
+
+    def counterfactual(self, story: Story) -> Counterfactual | None:
+        """The one that a story's depth is read on: that in its details, or else one that the task works out."""
+        prompt = story.details.get("counterfactual")
+        answer = story.details.get("counterfactual_answer")
+        if _is_blank(prompt):
+            return self.minimal_change(story)
+        if _is_blank(answer):
+            return None
+        if not (isinstance(prompt, str) and isinstance(answer, str)):
+            raise HopdepthError(
+                f"The `counterfactual` and `counterfactual_answer` of story {story.id} must be text, not "
+                f"{prompt!r:.60} and {answer!r:.60}."
+            )
+        if prompt == story.prompt or straight(answer) == straight(story.answer):
+            return None
+        return Counterfactual(prompt, answer)
+
+    def minimal_change(self, story: Story) -> Counterfactual | None:
+        """A generated story with only the fact that decides its answer changed, worked out from its text."""
+        return None
 
     def pairs(self, kind: str, hops: Sequence[int], per_link: int, *, seed: int) -> list[Pair]:
         raise NotImplementedError
 
-    def counterfactuals(self, story: Story) -> list[Pair]:
-        """By default the one in its details, if it has one."""
-        if "counterfactual" not in story.details:
+    def patching_pairs(self, story: Story) -> list[Pair]:
+        """By default one, with the counterfactual in its details."""
+        if _is_blank(story.details.get("counterfactual")):
             return []
         details: dict[str, Any] = {"any_length": True}
         if "cluster" in story.details:
@@ -148,6 +179,11 @@ class Task:
     def tokens(self, hops: int, longest: int, *, finetuned: bool) -> float:
         """A story's rough length, for estimates."""
         return rough_tokens(next(self.stream(hops, Draw(0, longest=longest))).prompt)
+
+
+def _is_blank(value: object) -> bool:
+    """As an empty cell comes from a table."""
+    return not value.strip() if isinstance(value, str) else pd.isna(value) is True
 
 
 def training_counts(max_hops: int, examples: int) -> Counts:

@@ -11,6 +11,8 @@ def anonymise_story(story: Story, *, seed: int) -> Story:
     people = story.details["people"]
     aliases = _aliases(people, f"{seed}:{story.id}")
     details = story.details | {"people": [aliases[name] for name in people]}
+    if "counterfactual" in details:
+        details["counterfactual"] = _rename(details["counterfactual"], aliases)
     return replace(story, prompt=_rename(story.prompt, aliases), details=details)
 
 

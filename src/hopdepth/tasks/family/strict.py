@@ -14,7 +14,7 @@ from hopdepth.tasks.family.relations import FEMALE, INVERSE, MALE, WORDS
 
 ANSWER_TYPES = ("parent", "child", "sibling", "grandparent", "grandchild", "uncle", "nephew")
 # Each holds in every family, so long as the three people are different.
-_SPLITS = {
+SOUND_SPLITS = {
     "parent": [("sibling", "parent"), ("parent", "spouse")],
     "child": [("child", "sibling"), ("spouse", "child")],
     "spouse": [("child", "parent")],
@@ -57,7 +57,7 @@ def strict_chain(hops: int, relation: str, gender: int, rng: random.Random) -> C
     people.append(last)
     while len(links) < hops:
         index = rng.randrange(len(links))
-        first, second = rng.choice(_SPLITS[links[index]])
+        first, second = rng.choice(SOUND_SPLITS[links[index]])
         between = set(family.relatives(people[index], first)) & set(
             family.relatives(people[index + 1], INVERSE[second])
         )

@@ -9,11 +9,12 @@ import pandas as pd
 
 from hopdepth.settings.keys import Config
 from hopdepth.tasks.family.anonymise import anonymise_pair, anonymise_story, scramble_names
+from hopdepth.tasks.family.counterfactuals import relation_changed
 from hopdepth.tasks.family.generate import clutrr_stream, matched_lengths, strict_stream
 from hopdepth.tasks.family.logic.examination import examine, is_entailed
 from hopdepth.tasks.family.pairs import generate_pairs
 from hopdepth.tasks.family.relations import RELATION
-from hopdepth.tasks.records import Pair, Story
+from hopdepth.tasks.records import Counterfactual, Pair, Story
 from hopdepth.tasks.task import Counts, Draw, Fits, PairKind, Task, Wording
 
 _BY_LINKS: Fits = (("hops", ()), ("other_links", ("sibling_links",)), ("sibling_links", ("other_links",)))
@@ -52,6 +53,9 @@ class Family(Task):
 
     def stream(self, hops: int, draw: Draw) -> Iterator[Story]:
         return strict_stream(self.name, hops, self.lengths(hops, draw.longest), draw)
+
+    def minimal_change(self, story: Story) -> Counterfactual | None:
+        return relation_changed(story)
 
     def for_finetunes(self, record: Story | Pair, *, seed: int) -> Story | Pair:
         if isinstance(record, Pair):

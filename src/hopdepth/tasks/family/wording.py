@@ -27,8 +27,12 @@ def draw_names(chains: Sequence[Chain], rng: random.Random) -> list[list[str]]:
     return named
 
 
+def forms_of(word: str) -> tuple[str, ...]:
+    return POSSESSIVE, *OTHER_FORMS.get(word, (_THE,))
+
+
 def draw_forms(words: Sequence[str], rng: random.Random) -> list[str]:
-    return [rng.choice((POSSESSIVE, *OTHER_FORMS.get(word, (_THE,)))) for word in words]
+    return [rng.choice(forms_of(word)) for word in words]
 
 
 def prompt(names: Sequence[str], words: Sequence[str], forms: Sequence[str]) -> str:

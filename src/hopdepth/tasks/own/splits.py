@@ -21,6 +21,7 @@ from hopdepth.tasks.records import Pair, Story
 from hopdepth.tasks.registry import OWN, tasks
 
 log = logging.getLogger(__name__)
+_COUNTERFACTUAL_KEYS = ("counterfactual", "counterfactual_answer")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
     pairs = [
         replace(pair, hops=level)
         for story, level in zip(test, levels, strict=True)
-        for pair in tasks()[OWN].counterfactuals(story)
+        for pair in tasks()[OWN].patching_pairs(story)
     ]
     log.info(
         "%s: %d stories to test on, %d with a counterfactual; %d to train on.", file, len(test), len(pairs), len(train)
@@ -85,7 +86,9 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
 
 def _kept(story: Story, *keys: str) -> dict[str, Any]:
     """Only the details that are used, so that editing another column reruns nothing."""
-    return _cluster(story) | {key: str(story.details[key]).strip() for key in keys if key in story.details}
+    labels = {key: str(story.details[key]).strip() for key in keys if key in story.details}
+    counterfactual = {key: story.details[key] for key in _COUNTERFACTUAL_KEYS if key in story.details}
+    return _cluster(story) | labels | counterfactual
 
 
 def _cluster(story: Story) -> dict[str, str]:

@@ -24,6 +24,7 @@ class Told(NamedTuple):
     candidates: tuple[str, ...]
     shortcuts: dict[str, str]  # the answers of cheap rules that suit this task
     cluster: str = ""  # if it is more than the twins
+    covariates: dict[str, float] | None = None
 
 
 # From a generator, a difficulty and which wording. What it draws must not depend on the other two.
@@ -48,6 +49,8 @@ class Graded(Task):
                 "counterfactual_answer": told.its_answer,
                 "shortcuts": told.shortcuts,
             }
+            if told.covariates:
+                details["covariates"] = told.covariates
             name = f"{self.group}-{draw.split}-{hops}-{number}"
             yield Story(name, told.prompt, told.answer, hops, told.candidates, details)
 
@@ -66,7 +69,7 @@ class Graded(Task):
         return pd.concat([super().examine(stories), rules, mentioned], axis=1)
 
 
-def in_two_wordings(name: str, tell: Teller, hops: range, step: str, axis: str) -> list[Task]:
+def in_two_wordings(name: str, tell: Teller, hops: range, step: str, axis: str, control: str = "") -> list[Task]:
     wording = Wording(axis[0].lower() + axis[1:], axis, "difficulty {}", step)
-    first = Graded(name, f"suite-{name}-plain", group=name, hops=hops, wording=wording, tell=tell)
-    return [first, replace(first, name=f"{name}-reworded", prefix=f"suite-{name}-reworded", reworded=True)]
+    plain = Graded(name, f"suite-{name}-plain", group=name, hops=hops, wording=wording, tell=tell, control=control)
+    return [plain, replace(plain, name=f"{name}-reworded", prefix=f"suite-{name}-reworded", reworded=True)]

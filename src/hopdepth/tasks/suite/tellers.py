@@ -1,4 +1,4 @@
-"""The stories of each graded task. docs/tasks.md says why each might take more steps, or not."""
+"""The stories of each graded task. docs/tasks.md says why each might take more steps, and what its control is."""
 
 import random
 import string
@@ -19,9 +19,11 @@ _MOST = 3
 
 
 def lists(rng: random.Random, hops: int, reworded: int) -> Told:
-    """Two lists end alike but for their last word. It takes `hops` words to tell which is being repeated."""
-    words, ends, order = rng.sample(_WORDS, 8), rng.sample(_ANIMALS, 2), rng.choice([1, -1])
-    both = [" ".join(own) for own in (words[:4], [*words[4 : 9 - hops], *words[5 - hops : 4]])]
+    """Two lists differ in one word, and in the animal that follows. It takes `hops` words to tell them apart."""
+    *words, spare = rng.sample(_WORDS, 5)
+    ends = rng.sample(_ANIMALS, 2)
+    order = rng.choice([1, -1])
+    both = [" ".join(words), " ".join(spare if word == words[-hops] else word for word in words)]
     first, second = [f"{own} {end}" for own, end in zip(both, ends, strict=True)][::order]
     text = ("List: {}. {}. {}", "Passwords:\n1) {}\n2) {}\n3) {}")[reworded]
     prompt, changed = (text.format(first, second, own) for own in both)
@@ -83,7 +85,10 @@ def facts(rng: random.Random, hops: int, reworded: int) -> Told:
     opening = " ".join([who, "went", *["far"] * spare])
     text = ("{} to {} and learnt to speak", "{} to {}, where the local language is")[reworded]
     prompt, changed = (text.format(opening, "the " * (hops == _MOST) + one[_MOST - hops]) for one in (row, other))
-    return Told(prompt, row[3], changed, other[3], tuple(sorted({one[3] for one in LANDMARKS})), {}, cluster=row[2])
+    languages = tuple(sorted({one[3] for one in LANDMARKS}))
+    # Putting a name of several words together takes blocks too, and landmarks have the longest names.
+    covariates = {"name_words": len(row[_MOST - hops].split())}
+    return Told(prompt, row[3], changed, other[3], languages, {}, cluster=row[2], covariates=covariates)
 
 
 def assignments(rng: random.Random, hops: int, reworded: int) -> Told:
@@ -92,16 +97,14 @@ def assignments(rng: random.Random, hops: int, reworded: int) -> Told:
     chains, turns = (names[:_MOST], names[_MOST:]), [rng.sample([0, 1], 2) for _ in range(_MOST)]
     text, end = (("{}\nassert {} ==", ""), ("{}\n// So now {} ==", ";"))[reworded]
 
-    def told(first: list[str]) -> str:
-        lines = (
-            f"{chains[n][step]} = {chains[n][step - 1] if step else first[n]}{end}"
-            for step in range(_MOST)
-            for n in turns[step]
-        )
-        return text.format("\n".join(lines), chains[0][hops - 1])
-
+    lines = "\n".join(
+        f"{chains[n][step]} = {chains[n][step - 1] if step else values[n]}{end}"
+        for step in range(_MOST)
+        for n in turns[step]
+    )
+    prompt, changed = (text.format(lines, chain[hops - 1]) for chain in chains)
     rules = {"value_in_the_same_turn": values[turns[0][turns[hops - 1].index(0)]]}
-    return Told(told(values), values[0], told(values[::-1]), values[1], tuple(sorted(values)), rules)
+    return Told(prompt, values[0], changed, values[1], tuple(sorted(values)), rules)
 
 
 def recall(rng: random.Random, hops: int, reworded: int) -> Told:
@@ -121,11 +124,11 @@ def recall(rng: random.Random, hops: int, reworded: int) -> Told:
 
 
 TASKS = [
-    *in_two_wordings("lists", lists, range(1, 4), "word", "Words to match"),
+    *in_two_wordings("lists", lists, range(1, 4), "word", "Words to match", control="recall"),
     *in_two_wordings("brackets", brackets, range(3), "pair", "Closed pairs inside"),
     *in_two_wordings("agreement", agreement, range(4), "noun", "Nouns of the other number"),
-    *in_two_wordings("left", left, range(1, 4), "name", "Names repeated"),
+    *in_two_wordings("left", left, range(1, 4), "name", "Names repeated", control="recall"),
     *in_two_wordings("facts", facts, range(1, 4), "lookup", "Lookups"),
-    *in_two_wordings("assignments", assignments, range(1, 4), "hop", "Hops"),
+    *in_two_wordings("assignments", assignments, range(1, 4), "hop", "Hops", control="recall"),
     *in_two_wordings("recall", recall, range(1, 4), "name", "Names in between"),
 ]
