@@ -15,7 +15,8 @@ import numpy as np
 from hopdepth.stories import generate_stories
 
 HERE = Path(__file__).parent
-SOLVES_POINTER = HERE.parent / "results/reference/conclusions/weights/gpt2-lora-pointer-seed1"
+# Stories, difficulties and pairs for each. The first change their second token, and so share next to no work.
+PAIRED_TASKS = [("agreement", [0, 1, 2, 3], 8), ("lists", [1, 2, 3], 10)]
 MODELS = ["gpt2", "pythia-160m-deduped"]
 PARTS = ["grid", "mixed", "curves", "heads", "edges", "lens", "prefix", "measures", "finetuning", "stories", "deep"]
 Result = dict[str, Any]
@@ -113,10 +114,17 @@ def compare(model: str, parts: list[str], lens_python: str, table: Comparisons, 
     if "prefix" in parts:
         behind = task | {"per_hop": 10, "examples": 10}
         table.add("Lens, prefix", model, "a call a story", 12, ours("lens", behind), measure("lens_per_story", behind))
-    if "measures" in parts and model == "gpt2":  # finetuned, since a model that only guesses is spared the steps
-        found = measure("assessing", {"model": str(SOLVES_POINTER)})
-        ratio = found["seconds"] / found["lens_seconds"]
-        notes.append(f"{model}: `assess` takes {ratio:.1f} times the lens alone (target: 15). {found['found']}")
+    for style, levels, per_level in PAIRED_TASKS if "measures" in parts and model == "gpt2" else ():
+        pairs = task | {"style": style, "levels": levels, "per_hop": per_level}
+        mine = ours("pair_measures", pairs)
+        hooks = measure("pair_measures", pairs | {"engine": "hooks"})
+        table.add(f"Steps, cutoff and path, {style}", model, "a hooked pass of the pair for each", 3, mine, hooks)
+        if style == PAIRED_TASKS[0][0]:
+            more = measure("pair_measures", pairs | {"per_hop": 4 * per_level})
+            notes.append(
+                f"{model}: four times as many pairs take {more['seconds'] / mine['seconds']:.1f} times as long, and "
+                f"{more['peak_gb']:.2f} GB at their peak against {mine['peak_gb']:.2f}."
+            )
     if "lens" in parts:
         mine, tenth = ours("lens", task | {"per_hop": 100}), measure("lens", task | {"per_hop": 10})
         table.add("Lens", model, "a call a story", 2, mine, measure("lens_per_story", task | {"per_hop": 100}))

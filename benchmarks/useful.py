@@ -37,6 +37,14 @@ def heads(model: Model, length: int, replaced: int) -> float:
     return patching(model, length, replaced, []) + model.parts[0].heads * patched
 
 
+def pair_measures(model: Model, length: int, shared: int) -> float:
+    """The intact pass and the steps', then the path's from the change on, and the cutoff's of the final tokens."""
+    from_each_block = range(1, model.layers + 1)
+    steps = sum(_run(model, 2 * length - shared, blocks) for blocks in from_each_block)
+    path = sum(_run(model, 2 * (length - shared), blocks) for blocks in from_each_block[:-1])
+    return steps + path + sum(_run(model, 2, blocks) for blocks in from_each_block)
+
+
 def lens(model: Model, lengths: Sequence[int]) -> float:
     return sum(_run(model, length, model.layers) + (model.layers + 1) * _per_token(model)[2] for length in lengths)
 

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 import useful
+from hooked_measures import pair_depths
 from timing import serve, timed
 from transformers import PrinterCallback, TrainerCallback
 
-from hopdepth.depth import assess
+from hopdepth.depth import story_depths
 from hopdepth.engine.model import Model
 from hopdepth.finetuning.recipe import Recipe
 from hopdepth.lens import logit_lens
@@ -30,7 +31,8 @@ from hopdepth.tasks.family.pairs import generate_pairs
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 
 Task = dict[str, Any]
-WARM_UP_STEPS, TIMED_STEPS, SAMPLED_EDGES = 2, 10, 200
+WARM_UP_STEPS, TIMED_STEPS = 2, 10
+SAMPLED_EDGES, SAMPLED_PAIRS = 200, 6
 
 
 def pick_pair(task: Task) -> Task:
@@ -173,13 +175,27 @@ def lens(task: Task) -> Task:
     return {"seconds": seconds, "values": table.p_family.tolist(), **useful.speeds(model, flops, seconds)}
 
 
-def assessing(task: Task) -> Task:
-    """The lens alone, and then all four measures, on the stories of the published experiment."""
-    model, stories = load_model(task["model"]), generate_stories(range(2, 6), 120, seed=1, style="pointer")
-    logit_lens(model, stories[:10])
-    alone = timed(lambda: logit_lens(model, stories))[0]
-    seconds, found = timed(lambda: assess(model, stories, seed=1))
-    return {"seconds": seconds, "lens_seconds": alone, "found": str(found)}
+def pair_measures(task: Task) -> Task:
+    """The steps, the cutoff and the path of each pair."""
+    model = load_model(task["model"])
+    stories = generate_stories(task["levels"], task["per_hop"], seed=0, style=task["style"])
+    names = ["steps", "cutoff", "path"]
+
+    def measure(some: list[Story]) -> list[float]:
+        if task.get("engine") == "hooks":
+            return [depth for story in some for depth in pair_depths(model.network, model.tokenizer, story)]
+        depths = story_depths(model, some, measures=names).pivot(index="story_id", columns="measure", values="depth")
+        return depths.loc[[story.id for story in some], names].fillna(0).to_numpy().ravel().tolist()
+
+    measure(stories[:1])
+    if task.get("engine") == "hooks":  # on a sample, since every pair has one length and they share nothing
+        seconds, values = timed(lambda: measure(stories[:SAMPLED_PAIRS]))
+        return {"seconds": seconds * len(stories) / SAMPLED_PAIRS, "values": values}
+    seconds, values = timed(lambda: measure(stories))
+    measured = [story for story, steps in zip(stories, values[:: len(names)], strict=True) if steps]
+    pairs = [encode_prompts(model, [story.prompt, story.details["counterfactual"]]) for story in measured]
+    flops = sum(useful.pair_measures(model, len(first), shared_length(first, second)) for first, second in pairs)
+    return {"seconds": seconds, "values": values, **useful.speeds(model, flops, seconds)}
 
 
 @torch.no_grad()
@@ -273,5 +289,5 @@ def deep_grid(task: Task) -> Task:
 
 
 if __name__ == "__main__":
-    workloads = (pick_pair, patching, heads, batched_grid, lens, assessing, lens_per_story, finetuning, deep_grid)
+    workloads = (pick_pair, patching, heads, batched_grid, lens, pair_measures, lens_per_story, finetuning, deep_grid)
     serve({workload.__name__: workload for workload in (*workloads, edges, hooked_edges)})

@@ -59,6 +59,7 @@ depth:
   hops: [2, 3, 4, 5]
   per_hop: 21
   skipping: false
+  probe: false
   plausible: 0.5
   margin: null
 

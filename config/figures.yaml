@@ -94,4 +94,5 @@ depth_by_epoch:
    title: Slope of answer depth during finetuning}
 conclusions: {kind: conclusions, reads: [means], title: "Depth by {difficulty}, by each measure"}
 survey: {kind: survey, reads: [conclusions], title: "Do harder stories take more steps?"}
-windows: {kind: windows, reads: [windows], title: Blocks that cannot be run side by side}
+shares: {kind: shares, reads: [shares], title: "Each block's share of the effect"}
+windows: {kind: windows, reads: [windows], title: Blocks that cannot run in parallel}

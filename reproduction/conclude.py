@@ -49,11 +49,12 @@ def main() -> None:
 
     folder, seed = target / CONCLUSIONS, study.config.seed
     cases = [case for own in done.values() for case in own]
-    tables = conclusion_tables(cases, seed, study.config.depth.margin)
+    tables = conclusion_tables(cases, study.config.depth.margin)
     merge(target / f"{CONCLUSIONS}.csv", tables["conclusions"])
     merge(folder / "story_depths.csv", wide(tables["story_depths"]))
-    for name, table in by_difficulty(cases, seed).items():
+    for name, table in by_difficulty(cases).items():
         merge(folder / f"{name}.csv", table)
+    merge(folder / "shares.csv", tables["shares"])
     draw(merge(folder / "means.csv", tables["means"]), folder / "depths.png")
 
     record = folder / "provenance.yaml"
@@ -91,22 +92,22 @@ def merge(path: Path, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def wide(depths: pd.DataFrame) -> pd.DataFrame:
-    """A column for each measure, empty where the answer is never reached."""
+    """A column for each measure, empty where the story is not solved."""
     depths, story = depths.assign(depth=depths.depth.where(depths.solved)), [*WHO, "task", "story_id", "hops"]
     return depths.pivot(index=story, columns="measure", values="depth").reset_index()
 
 
-def by_difficulty(cases: list[Case], seed: int) -> dict[str, pd.DataFrame]:
+def by_difficulty(cases: list[Case]) -> dict[str, pd.DataFrame]:
     accuracy, growth = [], []
     for case in cases:
-        if one := assessment_of(case, seed):
+        if one := assessment_of(case):
             about = asdict(case.who) | {"task": tasks()[case.task].label or case.task}
             right = one.measured.stories.groupby("difficulty").right.mean()
             accuracy += [about | {"difficulty": level, "candidate_accuracy": share} for level, share in right.items()]
             fitted = [
                 name for name in one.slopes.index if pd.notna(one.slopes.slope[name]) and not tasks()[case.task].arm_of
             ]
-            growth += [about | {"measure": name} | hops_or_log(one.measured, name, seed) for name in fitted]
+            growth += [about | {"measure": name} | hops_or_log(one.measured, name) for name in fitted]
     return {name: pd.DataFrame(rows) for name, rows in {"accuracy": accuracy, "growth": growth}.items() if rows}
 
 

@@ -7,11 +7,11 @@ from hopdepth.depth.measured import Measured
 from hopdepth.depth.slope import cluster_mean, depth_slope
 
 
-def hops_or_log(found: Measured, measure: str, seed: int) -> dict[str, object]:
-    return compare_fits(found.counted(measure), seed)
+def hops_or_log(found: Measured, measure: str) -> dict[str, object]:
+    return compare_fits(found.counted(measure))
 
 
-def compare_fits(table: pd.DataFrame, seed: int) -> dict[str, object]:
+def compare_fits(table: pd.DataFrame) -> dict[str, object]:
     """Within twins, or else within answers. The fits have as many terms, so their squared errors can be compared."""
     within = "twin" if "twin" in table else "answer"
     table = table.assign(hops=table.difficulty, doubling=np.log2(table.difficulty))
@@ -21,10 +21,10 @@ def compare_fits(table: pd.DataFrame, seed: int) -> dict[str, object]:
     row: dict[str, object] = {"stories": len(table)}
     errors = {}
     for term in ("hops", "doubling"):
-        fit = depth_slope(table, seed=seed, term=term, beside=[within])
+        fit = depth_slope(table, term=term, beside=[within])
         errors[term] = (centred.depth - fit.slope * centred[term]) ** 2
         row |= {f"{term}_slope": fit.slope, f"{term}_low": fit.low, f"{term}_high": fit.high}
         row |= {f"{term}_squared_error": errors[term].mean()}
-    gain = cluster_mean(errors["hops"] - errors["doubling"], table.cluster, seed=seed)
+    gain = cluster_mean(errors["hops"] - errors["doubling"], table.cluster)
     better = "log hops" if gain.low > 0 else "hops" if gain.high < 0 else "neither clearly"
     return row | {"gain_of_log": gain.slope, "gain_low": gain.low, "gain_high": gain.high, "fits_better": better}

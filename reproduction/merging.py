@@ -72,7 +72,7 @@ class Merged:
                 else self._earlier_samples(source)
             )
         depths = pd.concat([sample.depths.assign(**sample.labels) for sample in found], ignore_index=True)
-        verdicts = verdict_table(fit_all(found, config.seed))
+        verdicts = verdict_table(fit_all(found))
         return depths.astype({"seed": "Int64", "epoch": "Int64"}), verdicts
 
     def _earlier_samples(self, source: Source) -> Iterator[Sample]:
@@ -93,7 +93,7 @@ class Merged:
             if not fresh and kept.empty:
                 print(f"No observation is checked on {name}: that takes all of its results in one folder.")
                 continue
-            settings: dict[str, Any] = self.study.config.values("seed", "depth.plausible")
+            settings: dict[str, Any] = self.study.config.values("depth.plausible")
             model = Evidence(plan, verdicts[verdicts.model == name], depths[depths.model == name], **settings)
             model.stories = [story for one in self._test_sets for story in one]
             if not fresh and model.has("lens") and any(self.has(*plan.regimes[one].files) for one in ("lora", "full")):

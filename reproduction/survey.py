@@ -15,7 +15,7 @@ from publish import ROOT, SURVEY, provenance, require_current
 
 from hopdepth.depth import route
 from hopdepth.depth.concluding import Case
-from hopdepth.depth.conclusions import DEEPER, LATER, LESS
+from hopdepth.depth.decision import DEEPER, LATER, LESS
 from hopdepth.depth.skill import Skill
 from hopdepth.errors import HopdepthError
 from hopdepth.models import load_model

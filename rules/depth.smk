@@ -5,10 +5,12 @@ rule conclusions:
         conclusions="results/depth/conclusions.parquet",
         comparisons="results/depth/comparisons.parquet",
         means="results/depth/means.parquet",
+        shares="results/depth/shares.parquet",
         windows="results/depth/windows.parquet",
         story_depths="results/depth/story_depths.parquet",
         conclusions_csv=report("results/tables/conclusions.csv", category="Tables"),
         comparisons_csv=report("results/tables/comparisons.csv", category="Tables"),
+        shares_csv=report("results/tables/shares.csv", category="Tables"),
     log:
         "results/logs/conclusions.log",
     conda:
@@ -18,7 +20,7 @@ rule conclusions:
         runtime=lambda wildcards, attempt: (15 + len(OUTPUTS.cases) // 5) * attempt,
     params:
         settings={
-            **STUDY.config.values("seed", "depth.margin"),
+            **STUDY.config.values("depth.margin"),
             "cases": plain(OUTPUTS.cases),
             "together": bool(STUDY.survey),
         },
@@ -45,7 +47,7 @@ rule verdicts:
         runtime=lambda wildcards, attempt: (15 + len(OUTPUTS.sources) // 10) * attempt,
     params:
         settings={
-            **STUDY.config.values("seed", "depth.margin"),
+            **STUDY.config.values("depth.margin"),
             "measures": measure_settings(STUDY.config),
             "sources": plain(OUTPUTS.sources),
         },
@@ -71,7 +73,7 @@ rule observations:
         runtime=light_runtime,
     params:
         settings={
-            **STUDY.config.values("seed", "depth.plausible"),
+            **STUDY.config.values("depth.plausible"),
             "plans": plain(OUTPUTS.observed),
         },
         code=code_digest("write_tables", "tables", *MEASURE_CODE),

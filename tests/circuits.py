@@ -1,7 +1,8 @@
-"""Llamas wired by hand, each with stories whose true number of steps is known. All get every story right."""
+"""Llamas wired by hand, each with stories whose true number of steps is known."""
 
 import random
 from collections import defaultdict
+from dataclasses import replace
 from itertools import count, permutations
 
 import torch
@@ -70,17 +71,40 @@ class Circuit:
             attention.k_proj.weight[place, self.registers[key]] = 1
 
     def with_stories(self, levels, words_for, each=60, shuffle=True):
-        """`words_for` takes a difficulty, the answer and a generator. Fillers give all stories one length."""
+        """`words_for` takes a difficulty, the answer, the counterfactual's answer and a generator.
+
+        Where the counterfactual differs, it gives a tuple of the two words. Fillers give all stories one length.
+        """
         rng, stories = random.Random(0), []
         for number in range(each * len(levels)):
-            hops, answer = levels[number % len(levels)], rng.choice(self.colours)
-            words = words_for(hops, answer, rng)
+            hops = levels[number % len(levels)]
+            answer, other = rng.sample(self.colours, 2)
+            words = words_for(hops, answer, other, rng)
             words = [*rng.choices(FILLERS, k=LENGTH - 1 - len(words)), *words]
             words = [*rng.sample(words, len(words)), "is"] if shuffle else ["So", *words]
-            stories.append(Story(f"s{number}", " ".join(words), answer, hops, self.colours))
+            prompt, changed = (" ".join(w if isinstance(w, str) else w[side] for w in words) for side in (0, 1))
+            details = {"counterfactual": changed, "counterfactual_answer": other}
+            stories.append(Story(f"s{number}", prompt, answer, hops, self.colours, details))
         backend = Tokenizer(models.WordLevel(dict(self.words), unk_token="?"))
         backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         return wrap_model(self.network, PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="?")), stories
+
+    def clue(self, register, colour, value=1.0):
+        return self.word(f"{register}-{colour}-{value}".replace(" ", ""), (register, colour), value=value)
+
+    def fact(self, register, answer, other, value=1.0):
+        """The word that gives the answer, and the one that takes its place in the counterfactual."""
+        return self.clue(register, answer, value), self.clue(register, other, value)
+
+    def route(self, name, blocks):
+        """The colour in the register `(name, 0)` goes through these blocks in turn, and the last of them fetches it."""
+        for step, block in enumerate(blocks[:-1]):
+            self.copy(block, (name, step), (name, step + 1))
+        self.fetch(blocks[-1], (name, len(blocks) - 1))
+
+
+def without_counterfactuals(stories):
+    return [replace(story, details={}) for story in stories]
 
 
 def upstream():
@@ -95,11 +119,12 @@ def upstream():
         attention.q_proj.weight[_STILL + 20, circuit.registers["one"]] = 250
         attention.k_proj.weight[_STILL + 20, circuit.registers["left", "none"]] = 1
 
-    def words(hops, answer, rng):
+    def words(hops, answer, other, rng):
         own = rng.sample(names, 12)
+        (third,) = set(COLOURS) - {answer, other}
         lines = []
-        for chain, colour in ((own[:6], answer), (own[6:], rng.choice([c for c in COLOURS if c != answer]))):
-            first = circuit.word(f"{chain[0]}={colour}", ("left", chain[0]), ("colour", colour))
+        for chain, colours in ((own[:6], (answer, other)), (own[6:], (third, third))):
+            first = tuple(circuit.word(f"{chain[0]}={c}", ("left", chain[0]), ("colour", c)) for c in colours)
             rest = zip(chain[1:], chain, strict=False)
             lines.append([first, *(circuit.word(f"{a}={b}", ("left", a), ("right", b)) for a, b in rest)])
         return [
@@ -122,48 +147,43 @@ def in_the_mlps():
                 circuit.unit(step + 1, (step - 1, a), (step, a, b), (step, b))
                 circuit.unit(step + 1, {(step - 1, a): 1, (step, "last"): 1, "one": -1}, (step, a, b), ("out", b))
 
-    def words(count, colour, rng):
-        found = []
+    def words(count, answer, other, rng):
+        found, colours = [], (answer, other)
         for step in range(count, 0, -1):
             table = dict(zip(COLOURS, rng.choice(list(permutations(COLOURS))), strict=True))
             registers = [("given", step, *entry) for entry in table.items()] + [("given", step, "last")] * (
                 step == count
             )
             found.append(circuit.word(f"{step}{step == count}{''.join(table.values())}", *registers))
-            colour = next(a for a, b in table.items() if b == colour)
-        return [*found, circuit.word(f"from-{colour}", ("given", colour))]
+            colours = [next(a for a, b in table.items() if b == colour) for colour in colours]
+        return [*found, circuit.fact("given", *colours)]
 
     return circuit.with_stories(hops, words)
 
 
-def chains(blocks, layers=12, lead=lambda hops, rng: 1, colours=COLOURS, guess=0):
+def chains(blocks, layers=12, size=lambda hops, rng: 1, colours=COLOURS, guess=0):
     """At each difficulty the colour goes through its own `blocks` in turn, and the last of them fetches it.
 
-    With `guess`, a chain that is broken ends in a random colour, with that lead.
+    With `guess`, a chain that is broken ends in a random colour, with a signal of that size.
     """
     circuit = Circuit(layers, colours)
     for hops, own in blocks.items():
-        for step, block in enumerate(own[:-1]):
-            circuit.copy(block, (hops, step), (hops, step + 1))
-        circuit.fetch(own[-1], (hops, len(own) - 1))
+        circuit.route(hops, own)
     if guess:
         circuit.fetch(1, "given", "guess")
         for colour in colours:
             nothing = {"one": 1} | {("out", other): -1 for other in colours}
             circuit.unit(layers, nothing, ("guess", colour), ("out", colour), guess)
 
-    def words(hops, answer, rng):
-        value, other = lead(hops, rng), rng.choice(colours)
-        word = circuit.word(f"{hops}{answer}{value}", ((hops, 0), answer), value=value)
-        return [word, circuit.word(f"maybe-{other}", ("given", other))]
+    def words(hops, answer, other, rng):
+        return [circuit.fact((hops, 0), answer, other, size(hops, rng)), circuit.clue("given", rng.choice(colours))]
 
     return circuit.with_stories(list(blocks), words)
 
 
-def votes(hops, answer, rng):
-    """Of nine witnesses, the more vote for one rival the harder the story."""
-    rival = rng.choice([colour for colour in COLOURS if colour != answer])
-    return rng.sample([rival] * hops + [answer] * (9 - hops), 9)
+def votes(hops, answer, other, rng):
+    """Of nine witnesses, the more vote for the other answer the harder the story. The counterfactual turns them all."""
+    return rng.sample([(other, answer)] * hops + [(answer, other)] * (9 - hops), 9)
 
 
 def gatherer(late=False):
@@ -172,9 +192,9 @@ def gatherer(late=False):
     for witness in range(1, 10):
         circuit.fetch(witness, witness)
 
-    def words(hops, answer, rng):
-        cast = {2 * hops + 1: answer} if late else dict(enumerate(votes(hops, answer, rng), 1))
-        return [circuit.word(f"{witness}{colour}", (witness, colour)) for witness, colour in cast.items()]
+    def words(hops, answer, other, rng):
+        cast = {2 * hops + 1: (answer, other)} if late else dict(enumerate(votes(hops, answer, other, rng), 1))
+        return [circuit.fact(witness, *colours) for witness, colours in cast.items()]
 
     return circuit.with_stories(range(5), words)
 
@@ -196,10 +216,9 @@ def fragile(growth=0):
             circuit.copy(block, "count", "count", growth)
             circuit.copy(block, "count", "out", growth)
 
-    def words(hops, answer, rng):
-        rumours = {block: rng.choice(COLOURS) for block in range(2, 10, 2)}
-        heard = [circuit.word(f"{block}{colour}", (("rumour", block), colour)) for block, colour in rumours.items()]
-        return heard + [circuit.word(f"for-{colour}", ("vote", colour)) for colour in votes(hops, answer, rng)]
+    def words(hops, answer, other, rng):
+        rumours = [circuit.clue(("rumour", block), rng.choice(COLOURS)) for block in range(2, 10, 2)]
+        return rumours + [circuit.fact("vote", *colours) for colours in votes(hops, answer, other, rng)]
 
     return circuit.with_stories(range(5), words)
 
@@ -214,7 +233,7 @@ def saturating_amplifier():
         for colour in COLOURS:
             circuit.unit(block, {("out", colour): 2, "one": -1}, "one", ("out", colour), -1)
 
-    def words(hops, answer, rng):
-        return [circuit.word(f"{hops}{answer}", ("given", answer), value=2.0**-hops)]
+    def words(hops, answer, other, rng):
+        return [circuit.fact("given", answer, other, 2.0**-hops)]
 
     return circuit.with_stories(range(1, 7), words)

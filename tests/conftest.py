@@ -79,9 +79,9 @@ def surveyed(tmp_path_factory):
         for part in (model.network, model.tokenizer):
             part.save_pretrained(folder / "wired")
         save_tiny_model(folder / "tiny", "gpt2")
-        rows = pd.DataFrame(stories)[["prompt", "answer", "hops"]]
+        rows = pd.DataFrame(stories)[["prompt", "answer", "hops"]].join(pd.DataFrame(s.details for s in stories))
         rows.to_csv(folder / "deep.csv", index=False)
-        flat = rows[rows.hops == 1].drop(columns="hops")
+        flat = rows[rows.hops == 1][["prompt", "answer"]]
         flat.assign(meta=[{"depth": n % 2} for n in range(len(flat))]).to_json(
             folder / "my flat.json", orient="records"
         )

@@ -1,6 +1,7 @@
 """Llamas with weights set by hand, so that how they use their layers is known."""
 
 import random
+from dataclasses import replace
 
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -22,8 +23,15 @@ def diluted_stories(count, seed=0):
         words = [colour] * 2 ** (5 - hops)
         words += rng.choices(["grey", "then"], k=rng.randint(20, 30) - len(words))
         rng.shuffle(words)
-        stories.append(Story(f"s{number}", " ".join([*words, "is"]), colour, hops, COLOURS))
+        stories.append(recoloured(Story(f"s{number}", " ".join([*words, "is"]), colour, hops, COLOURS)))
     return stories
+
+
+def recoloured(story):
+    """With a counterfactual in which its one colour is the next."""
+    other = COLOURS[COLOURS.index(story.answer) - 1]
+    details = {"counterfactual": story.prompt.replace(story.answer, other), "counterfactual_answer": other}
+    return replace(story, details=story.details | details)
 
 
 @torch.no_grad()

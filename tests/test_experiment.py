@@ -30,7 +30,7 @@ def test_a_planted_growth_is_found_whatever_each_twins_own_depth(growth, better,
     hops = rng.integers(2, 9, 600)
     depth = growth(hops) + 3 * rng.normal(size=300)[twin] + 0.3 * rng.normal(size=600)
     names = twin.astype(str)
-    found = compare_fits(pd.DataFrame({"difficulty": hops, "depth": depth, "twin": names, "cluster": names}), seed=0)
+    found = compare_fits(pd.DataFrame({"difficulty": hops, "depth": depth, "twin": names, "cluster": names}))
     assert found["fits_better"] == better
     assert found[f"{term or 'hops'}_slope"] == pytest.approx(1 if term else 0, abs=0.1)
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from hopdepth.errors import HopdepthError, listed
-from hopdepth.tasks.levels import level_numbers, levels_of, nearest
+from hopdepth.tasks.levels import levels_of, nearest
 
 _CELLS = ("hops", "control", "layer", "head", "position", "sender", "receiver")
 
@@ -66,12 +66,6 @@ def mean_depths(depths: pd.DataFrame) -> pd.DataFrame:
     levels = nearest(difficulty, levels_of(difficulty.tolist()))
     counted = depths.assign(difficulty=levels)[depths.get("counted", depths.solved)]
     return mean_interval(counted, ["measure", "difficulty"], "depth")
-
-
-def harmful_shares(windows: pd.DataFrame) -> pd.DataFrame:
-    difficulty = windows.difficulty.groupby(level_numbers(windows.difficulty)).transform("median")
-    cells = windows.assign(difficulty=difficulty).groupby(["difficulty", "first", "last"]).harmful
-    return cells.agg(harmed="mean", scouts="size").reset_index()
 
 
 def mean_effects(table: pd.DataFrame, by: Sequence[str] | None = None) -> pd.DataFrame:

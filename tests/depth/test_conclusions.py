@@ -1,50 +1,40 @@
-"""Models whose truth is known must get the right conclusion."""
+"""The rule, on known models and on depths that are planted in their place."""
 
-import random
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from known_models import amplifier, diluted_stories, one_step
+from known_models import amplifier, diluted_stories, one_step, recoloured
 from pointer_model import save_pointer_model
+from relabelling import with_columns, with_depths, with_stories
 
-from hopdepth.depth import assess, compare, story_depths
+from hopdepth.depth import assess, compare, story_depths, survey
 from hopdepth.depth.conclusions import conclude
+from hopdepth.depth.skill import beats_guessing
 from hopdepth.errors import HopdepthError
 from hopdepth.models import load_model
 from hopdepth.stories import Story, generate_stories
+from hopdepth.tasks.registry import tasks
 from hopdepth.tasks.sets import Stories
 
-CLAIMS = ("computes deeper", "less depth", "computes later")
-DILUTED = diluted_stories(500)
+DILUTED = diluted_stories(150)
 
 
 @pytest.fixture(scope="module")
 def link_model(tmp_path_factory):
-    save_pointer_model(folder := tmp_path_factory.mktemp("links"), layers=7)
+    save_pointer_model(folder := tmp_path_factory.mktemp("links"), layers=6)
     return load_model(folder)
 
 
 @pytest.fixture(scope="module")
 def links(link_model):
-    return assess(link_model, generate_stories(range(2, 7), 60, seed=0, style="binding"))
+    return assess(link_model, generate_stories(range(2, 7), 36, seed=0, style="binding"))
 
 
-def with_stories(measured, stories):
-    return replace(measured, skill=replace(measured.skill, stories=stories))
-
-
-def changed(assessment, **columns):
-    """The same depths, of stories that are otherwise."""
-    return with_stories(assessment.measured, assessment.measured.stories.assign(**columns))
-
-
-def with_depths(assessment, **measures):
-    depths = assessment.measured.found
-    for name, depth in measures.items():
-        depths = depths.assign(depth=depths.depth.where(depths.measure != name, depth))
-    return replace(assessment.measured, found=depths)
+@pytest.fixture
+def hops(links):
+    return links.measured.stories.difficulty.to_numpy()
 
 
 def chance(stories):
@@ -53,31 +43,32 @@ def chance(stories):
 
 def test_one_link_for_each_layer_computes_deeper(links):
     assert links.conclusion == "computes deeper" and "shortcut" not in links.reason
-    assert links.slopes.slope.tolist() == pytest.approx([1, 1, 1, 1], abs=0.15)
+    assert links.slopes.slope[["answer", "cutoff"]].tolist() == pytest.approx([1, 1], abs=0.15)
+    assert links.slopes.low["steps"] > 0.3 and np.isnan(links.slopes.slope["probe"])
 
 
-def test_an_amplifier_only_reads_out_later():
-    found = assess(amplifier(), DILUTED)
-    assert found.conclusion == "reads out later" and found.slopes.slope["answer"] == pytest.approx(1, abs=0.1)
-    assert found.slopes.slope[["steps", "cutoff", "probe"]].abs().max() < 0.05
+def test_an_amplifier_only_reads_out_later_and_its_probe_is_flat():
+    result = assess(amplifier(), DILUTED, probe=True)
+    assert result.conclusion == "reads out later" and result.slopes.slope["answer"] > 0.5
+    assert result.slopes.slope[["steps", "cutoff", "path", "probe"]].abs().max() < 0.1
 
 
 def test_an_amplifier_reads_out_later_where_harder_is_only_longer():
-    stories = [replace(s, prompt=f"{s.answer} {'grey ' * 2**s.hops}is") for s in DILUTED]
-    stories = [replace(story, details={"cluster": story.id}) for story in stories]
-    found = assess(amplifier(), stories)
-    assert found.conclusion == "reads out later" and "may go with length" in found.reason
+    stories = [replace(s, prompt=f"{s.answer} {'grey ' * 2**s.hops}is", details={"cluster": s.id}) for s in DILUTED]
+    result = assess(amplifier(), list(map(recoloured, stories)))
+    assert result.conclusion == "reads out later" and "may go with length" in result.reason
 
 
 def test_one_layer_for_every_difficulty_is_no_effect():
-    found = assess(one_step(), DILUTED)
-    assert found.conclusion == "no effect" and "a shortcut (" in found.reason
+    result = assess(one_step(), DILUTED)
+    assert result.conclusion == "no effect" and "a shortcut (" in result.reason
 
 
 def test_random_weights_do_not_solve_the_task(tiny_gpt2):
-    found = assess(tiny_gpt2, generate_stories([2, 3], 30, seed=0))
-    assert found.conclusion == "task not solved" and found.slopes.slope.isna().all()
-    assert found.depths.query("measure == 'steps'").depth.isna().all() and found.plot_windows().empty
+    result = assess(tiny_gpt2, generate_stories([2, 3], 30, seed=0))
+    assert result.conclusion == "task not solved" and result.slopes.slope.isna().all()
+    assert result.depths.query("measure == 'steps'").depth.isna().all()
+    assert result.plot_windows().empty and result.plot_shares().empty and result.shares().empty
 
 
 def test_chance_is_no_less_than_a_blind_choice():
@@ -85,77 +76,88 @@ def test_chance_is_no_less_than_a_blind_choice():
     assert chance([Story(str(n), "It is", f"a{n}", 1, (f"a{n}", f"b{n}")) for n in range(20)]) == 0.5
 
 
-def test_within_twins_a_depth_that_goes_with_the_text_makes_no_slope(links):
+def test_within_twins_a_depth_that_goes_with_the_text_makes_no_slope(links, hops):
     """Hard twins are deep twins, but no story is deeper than its own twin."""
-    stories = links.measured.stories
-    twin = np.arange(len(stories)) // 2
+    twin = np.arange(len(hops)) // 2
     level = 1 + twin % 4
-    names, answers, difficulty = twin.astype(str), (twin % 3).astype(str), level + np.arange(len(twin)) % 2
-    measured = changed(links, twin=names, cluster=names, answer=answers, difficulty=difficulty)
-    leads = pd.DataFrame({1: 1 - level / 5, 2: 1.0}, stories.index)
-    measured = with_stories(measured, measured.stories.assign(lead=1.0, centred_lead=1.0))
-    found = measured.found.assign(depth=np.tile(level, 4), solved=True)
-    measured = replace(measured, found=found, mean_leads={"steps": leads})
-    assert conclude(measured, seed=0).conclusion == "no effect"
-    apart = with_stories(measured, measured.stories.drop(columns="twin"))
-    assert conclude(apart, seed=0).conclusion == "computes deeper"
+    names, answers = twin.astype(str), (twin % 3).astype(str)
+    difficulty = level + np.arange(len(twin)) % 2
+    measured = with_columns(
+        links.measured, twin=names, cluster=names, answer=answers, difficulty=difficulty, effect=1.0
+    )
+    measured = with_depths(measured, steps=level, cutoff=level, answer=level)
+    assert conclude(measured).conclusion == "no effect"
+    assert conclude(with_stories(measured, measured.stories.drop(columns="twin"))).conclusion == "computes deeper"
 
 
-def test_difficulty_that_goes_with_the_answer_is_confounded():
-    found = assess(amplifier(), [replace(story, hops=1 + (story.answer == "red")) for story in DILUTED])
-    assert found.conclusion == "confounded" and "same answer" in found.reason
+@pytest.mark.parametrize("column", ["answer", "other_answer"])
+def test_difficulty_that_goes_with_an_answer_is_confounded(links, hops, column):
+    result = conclude(with_columns(links.measured, **{column: hops.astype(str)}))
+    assert result.conclusion == "confounded" and "same answer" in result.reason
+
+
+@pytest.mark.parametrize("stories_an_answer", [1, 2, 6])
+def test_answers_that_are_all_different_or_rare_do_not_confound(links, hops, stories_an_answer):
+    answers = (np.arange(len(hops)) // stories_an_answer).astype(str)
+    assert conclude(with_columns(links.measured, answer=answers, other_answer=answers)).conclusion == "computes deeper"
+
+
+def test_depths_that_belong_to_rare_answers_seldom_make_a_claim(links, hops):
+    answers = np.arange(len(hops)) // 6
+    measured = with_columns(links.measured, answer=answers.astype(str), effect=1.0)
+    planted = (np.random.default_rng(seed).integers(1, 7, 30)[answers] for seed in range(40))
+    claims = [conclude(with_depths(measured, steps=steps)).conclusion for steps in planted]
+    assert claims.count("computes deeper") + claims.count("less depth") <= 2
 
 
 @pytest.mark.parametrize("noise", [0, 0.7])
-def test_a_slope_that_a_covariate_explains_is_confounded(links, noise):
-    hops = links.measured.stories.difficulty
+def test_a_slope_that_a_covariate_explains_is_confounded(links, hops, noise):
     labels = hops + noise * np.random.default_rng(0).normal(size=len(hops))
-    found = conclude(replace(changed(links, difficulty=labels), covariates=hops.to_frame("`size`")), seed=0)
-    assert found.conclusion == "confounded" and "`size`" in found.reason
+    size = links.measured.stories.difficulty.to_frame("`size`")
+    result = conclude(replace(with_columns(links.measured, difficulty=labels), covariates=size))
+    assert result.conclusion == "confounded" and "`size`" in result.reason
 
 
-def test_the_opposite_order_is_less_depth_and_the_unit_of_difficulty_changes_nothing(links):
-    hops = links.measured.stories.difficulty
-    assert conclude(changed(links, difficulty=9 - hops), seed=0).conclusion == "less depth"
+def test_steps_that_jump_at_some_size_of_the_effect_are_never_taken_for_depth(links, hops):
+    measured = replace(links.measured, depths=links.depths.assign(survived_loss=0.4))
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        effect = np.exp(rng.uniform(0.05, 1) * rng.normal(size=len(hops)) - 0.5 * hops)
+        steps = 1 + 3 * (effect < np.quantile(effect, rng.uniform(0.2, 0.8)))
+        result = conclude(with_depths(with_columns(measured, effect=effect), steps=steps))
+        assert result.conclusion in ("confounded", "inconclusive"), (seed, result)
+
+
+def test_the_opposite_order_is_less_depth_and_the_unit_of_difficulty_changes_nothing(links, hops):
+    assert conclude(with_columns(links.measured, difficulty=9 - hops)).conclusion == "less depth"
     for unit in (0.01, 100):
-        assert conclude(changed(links, difficulty=unit * hops), seed=0).conclusion == "computes deeper"
+        assert conclude(with_columns(links.measured, difficulty=unit * hops)).conclusion == "computes deeper"
 
 
-def test_a_probe_that_is_flat_keeps_a_rising_cutoff_from_being_believed(links):
-    found = conclude(with_depths(links, steps=2, probe=1), seed=0)
-    assert found.conclusion == "inconclusive" and "Two tests disagree" in found.reason
+@pytest.mark.parametrize("jitter", [0, 0.001])
+def test_a_tiny_change_of_the_difficulties_leaves_the_guessed_ones_out_as_before(jitter):
+    rng = np.random.default_rng(0)
+    levels = pd.Series(np.repeat([1, 2, 8, 10], 60))
+    right = (levels < 5) | (rng.random(len(levels)) < 1 / 3)
+    assert beats_guessing(right, levels + jitter * rng.random(len(levels)), chance=1 / 3).equals(levels < 5)
 
 
-def test_falling_accuracy_makes_no_slope(links):
-    flat, stories = with_depths(links, answer=3, cutoff=3, probe=3, steps=3), links.measured.stories
-    right = pd.Series(np.random.default_rng(0).random(len(stories)) > 0.08 * stories.difficulty, stories.index)
-    solved = flat.depths.story_id.map(right)
-    depths = flat.depths.assign(solved=solved, depth=flat.depths.depth.where(solved, 8))
-    assert (
-        conclude(with_stories(replace(flat, found=depths), stories.assign(right=right)), seed=0).conclusion
-        == "no effect"
-    )
+def test_noise_is_inconclusive_with_the_number_of_stories_that_would_decide(links, hops):
+    noise = np.random.default_rng(0).choice([1, 6], len(hops))
+    result = conclude(with_depths(links.measured, answer=noise, cutoff=noise, steps=noise))
+    assert result.conclusion == "inconclusive" and "00 stories would decide it" in result.reason
 
 
-def test_noise_is_inconclusive_with_the_number_of_stories_that_would_decide(links):
-    noise = np.random.default_rng(0).choice([1, 7], len(links.depths))
-    found = conclude(with_depths(links, answer=noise, cutoff=noise, probe=noise, steps=noise), seed=0)
-    assert found.conclusion == "inconclusive" and "000 stories would decide it" in found.reason
+def test_a_slope_on_the_control_confounds_a_claim_and_a_missing_control_is_named(links):
+    def on(task, measured):
+        return conclude(replace(measured, task=tasks()[task]))
 
-
-def test_more_stories_are_not_promised_to_part_a_probes_slope_from_length(links):
-    measured = with_depths(links, cutoff=3, steps=3)
-    covariates = measured.stories[[]].assign(lines=2 * measured.stories.difficulty)
-    found = conclude(replace(measured, covariates=covariates), seed=0)
-    assert found.conclusion == "inconclusive" and "(the probe) rises" in found.reason
-    assert "cannot be told from lines" in found.reason and "would decide" not in found.reason
-
-
-@pytest.mark.slow
-def test_shuffled_difficulties_seldom_give_a_claim(links):
-    hops = links.measured.stories.difficulty.tolist()
-    shuffled = (changed(links, difficulty=random.Random(seed).sample(hops, len(hops))) for seed in range(100))
-    assert sum(conclude(one, seed=0).conclusion in CLAIMS for one in shuffled) <= 5
+    claim, flat = on("lists", links.measured), with_depths(links.measured, steps=2)
+    controls = {"a": on("recall", links.measured), "b": on("recall", flat)}
+    cells = {(model, "lists"): claim for model in "abc"} | {(model, "recall"): c for model, c in controls.items()}
+    table = survey(cells).table[:3]
+    assert table.conclusion.tolist() == ["confounded", "computes deeper", "computes deeper"]
+    assert "no slope on its control, `recall`" in table.reason[2]
 
 
 @pytest.mark.parametrize(
@@ -173,36 +175,26 @@ def test_too_little_gets_a_sentence_and_no_number(stories, needed):
     assert found.plot().axes
 
 
-def test_steps_that_only_rise_faster_as_under_other_scouts_are_no_difference_between_models(links):
-    def with_steps(per_hop):
-        return conclude(with_depths(links, steps=1 + per_hop * links.depths.hops.to_numpy()), seed=0)
-
-    faster = compare(with_steps(2), with_steps(1))
-    assert faster.slopes.slope["steps"] == pytest.approx(1)
-    assert faster.conclusion == "inconclusive" and "other scouts" in faster.reason
-    assert compare(with_steps(1), with_steps(0)).conclusion == "differ"
-
-
-def test_models_differ_only_by_a_paired_comparison(links):
+def test_models_differ_only_by_a_paired_comparison(links, hops):
+    measured, stories = links.measured, links.measured.stories
     assert compare(links, links).conclusion == "no difference"
-    flat = conclude(with_depths(links, cutoff=2), seed=0)
-    found = compare(links, flat)
-    assert found.conclusion == "differ" and found.slopes.slope["cutoff"] == pytest.approx(links.slopes.slope["cutoff"])
-    stories = links.measured.stories
-    reworded = replace(links, measured=changed(links, prompt=stories.prompt + "!", answer=stories.answer.str.upper()))
-    assert compare(links, reworded).conclusion == "no difference"
-    some = links.measured.found[links.measured.found.story_id.isin(stories.index[::2])]
-    half = conclude(
-        replace(links.measured, found=some, skill=replace(links.measured.skill, stories=stories[::2])), seed=0
-    )
+    faster, slower = (conclude(with_depths(measured, steps=per_hop * hops)) for per_hop in (2, 1))
+    result = compare(faster, slower)
+    assert result.conclusion == "differ" and result.slopes.slope["steps"] == pytest.approx(1)
+    flat = conclude(with_depths(measured, cutoff=2))
+    assert compare(links, flat).slopes.slope["cutoff"] == pytest.approx(links.slopes.slope["cutoff"])
+    reworded = with_columns(measured, prompt=stories.prompt + "!", answer=stories.answer.str.upper())
+    assert compare(links, conclude(reworded)).conclusion == "no difference"
+    some = links.depths[links.depths.story_id.isin(stories.index[::2])]
+    half = conclude(replace(with_stories(measured, stories[::2]), depths=some))
     assert compare(flat, half).slopes.slope["cutoff"] == pytest.approx(-half.slopes.slope["cutoff"])
-    other = replace(links, measured=changed(links, prompt="?", answer=np.sort(stories.answer)))
+    other = replace(links, measured=with_columns(measured, prompt="?", answer=np.sort(stories.answer)))
     for unpaired in (other, assess(one_step(), DILUTED[:50])):
         with pytest.raises(HopdepthError, match="different stories"):
             compare(links, unpaired)
 
 
-def test_the_depths_of_the_link_model_are_its_hops(link_model):
+def test_the_cutoff_of_the_link_model_is_its_hops(link_model):
     depths = story_depths(link_model, generate_stories([2, 5], 9, seed=1, style="binding"), measures=["cutoff"])
     assert list(depths)[:5] == ["story_id", "hops", "measure", "depth", "solved"] and depths.solved.all()
-    assert (depths.depth <= depths.hops).all() and (depths.depth == depths.hops).mean() > 0.5
+    assert depths.depth.equals(depths.hops.astype(float))

@@ -12,28 +12,20 @@ from hopdepth.errors import HopdepthError
 from hopdepth.models import load_model
 from hopdepth.plots.data import Part
 from hopdepth.plots.kinds import route as kind
-from hopdepth.stories import Story, generate_stories
+from hopdepth.stories import Story
 from hopdepth.tables import write_table
 from hopdepth.tasks.registry import tasks
 
 
-def recoloured(stories, word_for):
-    """Each with a counterfactual in which the word that gives its answer has another colour."""
-    for story in stories:
-        other = circuits.COLOURS[circuits.COLOURS.index(story.answer) - 1]
-        changed = story.prompt.replace(word_for(story, story.answer), word_for(story, other))
-        yield replace(story, details={"counterfactual": changed, "counterfactual_answer": other})
-
-
 def test_a_chain_through_mlps_at_a_storys_token_is_found_edge_for_edge():
     model, stories = circuits.chains({1: [5], 2: [2, 5], 3: [1, 3, 4]}, 6)
-    found = route(model, list(recoloured(stories, lambda story, colour: f"{story.hops}{colour}")), pairs=2)
+    found = route(model, stories, pairs=2)
     assert found.summary.chain.tolist() == found.summary.steps.tolist() == [1, 2, 3]
     assert found.summary.together.tolist() == pytest.approx([1, 1, 1], abs=1e-3)
     hardest = found.edges[found.edges.pair_id == "s2"]
     assert hardest.sender.tolist() == ["embedding", "1.mlp", "3.mlp", "4.0"] and hardest.in_chain.all()
     assert hardest.receiver.tolist() == ["1.mlp", "3.mlp", "4.0.v", "logits"]
-    given = next(place for place, word in enumerate(stories[2].prompt.split()) if word.startswith("3"))
+    given = next(place for place, word in enumerate(stories[2].prompt.split()) if word.startswith("(3"))
     assert hardest.position.tolist() == [given, given, 19, 19]
     assert len(found.plot().axes) == 3
 
@@ -41,7 +33,7 @@ def test_a_chain_through_mlps_at_a_storys_token_is_found_edge_for_edge():
 @pytest.mark.parametrize("seed", [None, 2])
 def test_a_runs_figure_gives_the_steps_of_the_stories_that_its_conclusion_counts(tmp_path, seed):
     model, stories = circuits.chains({1: [5], 2: [2, 5]}, 6)
-    found = route(model, list(recoloured(stories, lambda story, colour: f"{story.hops}{colour}")), pairs=1)
+    found = route(model, stories, pairs=1)
     own = {"model": "m", "regime": "r", "seed": seed, "task": "t"}
     rows = [own | {"measure": "steps", "hops": hops, "depth": hops + 1, "counted": True} for hops in (1, 2)]
     strays = [{"counted": False}, {"measure": "probe"}, {"seed": 1}, {"task": "other"}, {"model": "other"}]
@@ -69,7 +61,7 @@ def test_a_link_in_each_block_is_a_chain_of_queries(tmp_path):
 def test_blocks_that_could_each_take_any_hop_give_a_chain_as_long_as_the_hops():
     model, stories = circuits.upstream()
     easy = [story for story in stories if story.hops <= 3]
-    found = route(model, list(recoloured(easy, lambda _, colour: f"={colour}")), pairs=1)
+    found = route(model, easy, pairs=1)
     assert found.summary.chain.tolist() == found.summary.steps.tolist() == [1, 2, 3]
 
 
@@ -85,4 +77,4 @@ def test_a_rewired_line_leads_to_another_colour_in_as_many_hops():
 
 def test_stories_without_counterfactuals_are_told_so(tiny_gpt2):
     with pytest.raises(HopdepthError, match="No story has a counterfactual"):
-        route(tiny_gpt2, generate_stories([2], 2, seed=0))
+        route(tiny_gpt2, [Story("s", "Amy is a", "son", 1)])

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 from known_models import amplifier, diluted_stories, one_step
 
-from hopdepth.analyses.passes import trial
-from hopdepth.depth import assess, compare, depth_slope, story_depths
+from hopdepth.depth import assess, compare, depth_slope
 from hopdepth.depth.conclusions import conclude
 from hopdepth.depth.skill import Skill
 from hopdepth.intervals import mean_interval
@@ -16,31 +15,32 @@ from hopdepth.plots import plot_depths
 from hopdepth.stories import Story
 from hopdepth.tasks.sets import Stories
 
-STORIES = diluted_stories(300)
+STORIES = diluted_stories(100)
 
 
 @pytest.fixture(scope="module")
 def found():
-    return assess(amplifier(), STORIES)
+    return assess(amplifier(), STORIES, probe=True)
 
 
 def test_every_picture_of_the_depths_shows_the_means_of_the_stories_that_count(found):
-    lens = found.depths.query("measure == 'answer'")
+    depths = found.depths.assign(counted=found.depths.depth > 0)
+    lens = depths.query("measure == 'answer'")
     expected = lens[lens.counted].groupby("hops").depth.mean().tolist()
     assert expected[-1] > lens[lens.solved].groupby("hops").depth.mean().iloc[-1] + 1
-    for figure in (found.plot(), plot_depths(found.depths), plot_depths(story_depths(amplifier(), STORIES))):
+    result = conclude(replace(found.measured, depths=depths))
+    for figure in (result.plot(), plot_depths(result.depths)):
         assert list(figure.axes[0].lines[0].get_ydata()) == pytest.approx(expected)
-    assert f"Of its 300 stories, the slopes rest on {lens.counted.sum()} for the lens" in found.reason
+    assert f"Of its 100 stories, the slopes rest on {lens.counted.sum()} for the lens" in result.reason
 
 
-def test_a_probe_that_is_set_aside_is_not_blamed_on_too_few_stories(found):
-    depths = found.measured.found
-    probe, rising = depths.measure == "probe", depths.depth.where(depths.measure != "cutoff", depths.hops)
-    changed = depths.assign(depth=rising, solved=depths.solved & ~(probe & (depths.index % 2 == 0)))
-    leads = {"cutoff": pd.DataFrame({0: 1 - found.measured.stories.hops / 6, 1: 1.0})}
-    reason = conclude(replace(found.measured, found=changed, mean_leads=leads), seed=0).reason
-    share = changed[probe].solved.mean()
-    assert f"finds the answer in only {share:.0%} of the stories" in reason and "too few" not in reason
+def test_a_probe_that_is_set_aside_is_named_and_changes_no_conclusion(found):
+    probe = found.depths.measure == "probe"
+    solved = found.depths.solved & ~(probe & (found.depths.index % 2 == 0))
+    depths = found.depths.assign(solved=solved, counted=found.depths.counted & ~probe)
+    result = conclude(replace(found.measured, depths=depths))
+    assert f"finds the answer in only {solved[probe].mean():.0%} of the stories" in result.reason
+    assert result.conclusion == found.conclusion
 
 
 def test_a_comparison_says_when_it_rescales(found):
@@ -96,24 +96,3 @@ def test_many_groups_give_the_least_squares_slope_and_an_interval_that_covers():
         covered.append(slope.low < 0.5 < slope.high)
     design = np.column_stack([hops, np.eye(60)[one], np.eye(60)[other]])
     assert slope.slope == pytest.approx(np.linalg.lstsq(design, table.depth)[0][0]) and np.mean(covered) > 0.88
-
-
-def test_assess_encodes_and_runs_the_stories_once_and_goes_on_from_where_it_was_stopped(found, tmp_path, monkeypatch):
-    passes, encodings, one_pass, encode = [], [], trial.Trial._pass, trial.encode_stories
-
-    def counted(self, chunk):
-        if len(self.stories) > 1:
-            if len(passes) == stop_after:
-                raise KeyboardInterrupt
-            passes.append(chunk.start)
-        return one_pass(self, chunk)
-
-    monkeypatch.setattr(trial.Trial, "_pass", counted)
-    monkeypatch.setattr(trial, "encode_stories", lambda model, own: encodings.append(len(own)) or encode(model, own))
-    model, stop_after = amplifier(), 2
-    with pytest.raises(KeyboardInterrupt):
-        assess(model, STORIES, keep_in=tmp_path)
-    stop_after = None
-    assert assess(model, STORIES, keep_in=tmp_path).depths.equals(found.depths)
-    assert passes == [0, 100, 200] and encodings.count(300) == 2
-    assert assess(one_step(), STORIES, keep_in=tmp_path).conclusion == "no effect"

@@ -49,7 +49,7 @@ def test_the_slope_is_least_squares_and_the_error_is_the_textbook_one():
     assert found.slope == pytest.approx(fitted[0])
     assert (found.high - found.low) / 2 == pytest.approx(1.96 * spread[0, 0] ** 0.5, rel=0.1)
     assert found.corrected(10).high - found.slope == pytest.approx(2.81 / 1.96 * (found.high - found.slope), rel=0.01)
-    mean = cluster_mean(table.depth, table.story_id, seed=0)
+    mean = cluster_mean(table.depth, table.story_id)
     assert (mean.slope, mean.error) == pytest.approx((table.depth.mean(), table.depth.sem()), rel=0.06)
 
 
@@ -58,6 +58,17 @@ def test_order_and_repeated_stories_change_nothing():
     once = depth_slope(table, seed=1)
     repeated = depth_slope(pd.concat([table] * 5).sample(frac=1, random_state=0), seed=1)
     assert (repeated.slope, repeated.low, repeated.high) == pytest.approx((once.slope, once.low, once.high))
+
+
+def test_the_error_is_that_of_leaving_out_each_cluster_in_turn_whatever_the_seed():
+    rng = np.random.default_rng(0)
+    table = simulated(rng, 0.4, clusters=3).assign(kind=lambda t: rng.choice(["a", "b", "c"], len(t)))
+    design = pd.get_dummies(table[["hops", "kind"]], dtype=float)
+    kept = [table.cluster != cluster for cluster in table.cluster.unique()]
+    slopes = [np.linalg.lstsq(design[rows], table.depth[rows])[0][0] for rows in kept]
+    for seed in (0, 1):
+        error = depth_slope(table, seed=seed, beside=["kind"]).error
+        assert error == pytest.approx(np.sqrt((len(slopes) - 1) * np.var(slopes)))
 
 
 def test_two_clusters_give_no_bound():
@@ -134,7 +145,7 @@ def test_where_only_length_matters_matched_stories_show_no_hop_effect(style, ver
     )
     depths["depth"] = 0.5 * length + np.random.default_rng(0).exponential(size=len(stories))
     sample = Sample(LABELS, depths, 1, 0.1, True, 0.24, tasks()[style].fits)
-    rows = verdict_table(fit_all([sample], seed=0)).set_index("term")
+    rows = verdict_table(fit_all([sample])).set_index("term")
     assert rows.verdict["hops"] == verdict and rows.low["hops"] < slope < rows.high["hops"]
     assert style == "strict" or rows.low["sentences"] < 0.5 < rows.high["sentences"]
 

@@ -59,7 +59,7 @@ def sample(depth, *, solved=True, count=None, **labels):
 
 
 def verdicts(*found):
-    return verdict_table(fit_all(found, seed=0))
+    return verdict_table(fit_all(found))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_seeds_share_a_row_and_rows_of_one_measure_are_corrected_together():
         sample(slope * HOPS + WOBBLE, regime="LoRA", seed=seed, epoch=2) for seed, slope in enumerate([0.9, 1, 1.1])
     ]
     found += [sample(HOPS + WOBBLE), sample(WOBBLE, measure="span"), sample(WOBBLE, regime="LoRA", finished=False)]
-    table, plain = verdicts(*found), slope_table(fit_all(found, seed=0))
+    table, plain = verdicts(*found), slope_table(fit_all(found))
     assert table.comparisons.tolist() == [2, 2, 1] and len(plain) == 6 and table.high[1] > plain.high[3]
     assert (table.seed_slopes[0], table.seed_sd[0]) == ("0: 0.9; 1: 1; 2: 1.1", pytest.approx(0.1))
     assert table.slope_share[0] == pytest.approx(1 / 12)

@@ -1,6 +1,5 @@
 import math
 import random
-from dataclasses import replace
 
 import byhand
 import nbclient
@@ -11,6 +10,7 @@ import pytest
 import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
+from relabelling import with_columns
 from running import ROOT
 
 from hopdepth.depth import assess, story_depths
@@ -94,20 +94,22 @@ def test_a_copy_task_whose_difficulty_is_a_label_on_the_answer_is_confounded():
 def test_difficulty_that_is_only_sureness_or_is_shuffled_gives_no_claim(trained):
     if trained:
         model = load_model(ROOT / "results/reference/conclusions/weights/scratch-6x64-full-pointer-seed1")
-        stories = generate_stories([4], 360, seed=2, style="pointer")
+        stories = generate_stories([4], 180, seed=2, style="pointer")
     else:
-        model, stories = downloaded("gpt2"), generate_stories([2], 90, seed=2, style="lists")
+        model, stories = downloaded("gpt2"), generate_stories([2], 60, seed=2, style="lists")
     thirds = pd.qcut(-story_depths(model, stories, measures=["cutoff"]).lead, 3, labels=False).tolist()
     labelled = [
-        Story(f"s{s.id}", s.prompt, s.answer, hops, s.candidates) for s, hops in zip(stories, thirds, strict=True)
+        Story(
+            f"s{s.id}", s.prompt, s.answer, hops, s.candidates, {k: v for k, v in s.details.items() if "factual" in k}
+        )
+        for s, hops in zip(stories, thirds, strict=True)
     ]
     result, claims = assess(model, labelled), ("computes deeper", "computes later", "less depth")
     assert result.slopes.slope.notna()["steps"] and result.conclusion not in claims, result
 
     def shuffled(seed):
-        skill = result.measured.skill
-        stories = skill.stories.assign(difficulty=random.Random(seed).sample(thirds, len(thirds)))
-        return conclude(replace(result.measured, skill=replace(skill, stories=stories)), seed=0).conclusion
+        labels = random.Random(seed).sample(thirds, len(thirds))
+        return conclude(with_columns(result.measured, difficulty=labels)).conclusion
 
     assert sum(shuffled(seed) in claims for seed in range(40)) <= 2
 
@@ -126,5 +128,5 @@ def test_the_tutorial_runs_to_a_conclusion_and_a_route():
     downloaded("gpt2")
     notebook = nbclient.execute(nbformat.read(ROOT / "docs/tutorial.ipynb", as_version=4), cwd=ROOT / "docs")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 7
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 8
     assert any("computes deeper" in output.get("text", "") for output in outputs)

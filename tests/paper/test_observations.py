@@ -73,8 +73,8 @@ def test_the_observations_on_invented_results(tmp_path, monkeypatch, config, ful
     invent_results(study, sources, plans, full_adapts)
     found = [one for source in sources for one in samples(source, {"depth.plausible": 0.5}, 0.01)]
     depths = pd.concat([one.depths.assign(**one.labels) for one in found]).astype({"seed": "Int64"})
-    verdicts = verdict_table(fit_all(found, seed=0))
-    summary, checks = observation_tables(plans, verdicts, depths.reset_index(), seed=0, plausible=0.5)
+    verdicts = verdict_table(fit_all(found))
+    summary, checks = observation_tables(plans, verdicts, depths.reset_index(), plausible=0.5)
     words = {"S": "supported", "N": "not supported", "-": "not run with these models"}
     assert summary.status.tolist() == [words[letter] for letter in statuses], checks.to_string()
     assert summary.controlled.tolist() == [words[letter] for letter in statuses[:5] + statuses[5:].replace("S", "N")]

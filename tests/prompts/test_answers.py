@@ -97,7 +97,7 @@ def test_the_top_candidate_is_the_most_probable_as_a_whole(tiny_folder, kind):
     p[:, 3] -= p[:, 4]  # "Paul", and not "Paul son"
     expected = (p == p.max(1, keepdims=True)).ravel().tolist()
     assert last(model, *stories).constrained_correct.tolist() == expected
-    assert story_depths(model, stories, measures=["cutoff"]).solved.tolist() == expected
+    assert story_depths(model, stories, measures=["answer"]).solved.tolist() == expected
     shares = tabled.table("skipping", model, stories).query("layer == 1").p_answer
     np.testing.assert_allclose(shares, (p / p.sum(1, keepdims=True)).ravel(), rtol=1e-3)
 

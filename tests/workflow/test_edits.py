@@ -66,6 +66,7 @@ EDITS = {
     "hops": column("hops", lambda cells: 3 - cells),
     "clusters": column("cluster", lambda cells: cells // 2),
     "counterfactuals": column("counterfactual", lambda cells: cells.str.replace("Paul is", "Ann is")),
+    "their answers": lambda study: setattr(study, "task", study.task.assign(counterfactual_answer="red")),
     "rows": lambda study: setattr(study, "task", study.task[3:]),
 }
 
@@ -82,11 +83,11 @@ def test_one_run_after_random_edits_gives_what_a_fresh_folder_gives(tmp_path, ti
     study, names = Folder(tiny_folder("llama", layers=2)), random.Random(0).sample(sorted(EDITS), len(EDITS))
     study.run(edited := tmp_path / "edited")
     # Every edit alone must be noticed, and only those that a model can feel may run one.
-    for name in ("prefix", "template", "covariates", "counterfactuals"):
+    for name in ("prefix", "template", "covariates", "counterfactuals", "their answers"):
         EDITS[name](trial := Folder(study.model))
         jobs = job_counts(trial.run(shutil.copytree(edited, tmp_path / name), "-n"))
         assert ("conclusions" in jobs) == (name != "counterfactuals"), name
-        assert jobs.get("cutoff", 0) == 2 * (name in ("prefix", "template")), name
+        assert jobs.get("cutoff", 0) == 2 * (name in ("prefix", "template", "their answers")), name
     for number, some in enumerate([names[:4], names[4:]]):
         before = results(edited)
         for name in some:

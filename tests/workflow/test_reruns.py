@@ -69,7 +69,7 @@ def test_a_changed_setting(moved, checkout, config, with_a_model, also):
         ("plots/kinds/residual.py", {}, ["figure"]),
         ("patching/curves.py", {"patching": 4}, ["verdicts"]),
         ("analyses/passes/examples.py", {"examples": 3}, ["figure"]),
-        ("analyses/passes/probe.py", {"cutoff": 3}, ["conclusions"]),
+        ("analyses/passes/path.py", {"cutoff": 3}, ["conclusions"]),
         ("engine/pack.py", ANALYSES, ["table2"]),
         ("depth/slope.py", {}, ["verdicts", "conclusions"]),
         ("report/page.html", {}, []),

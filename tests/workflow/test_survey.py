@@ -34,7 +34,7 @@ def test_a_survey_gives_what_the_library_does(surveyed, monkeypatch):
     assert jobs == estimate.job_counts(Study(read_overrides([surveyed / "config.yaml"])))
 
 
-def test_the_preset_plans_the_published_cells(tmp_path):
+def test_the_preset_plans_its_cells(tmp_path):
     jobs = job_counts(hopdepth(tmp_path, "run", "-n", "--preset", "survey").stdout)
     assert jobs == estimate.job_counts(Study(read_overrides([ROOT / "config/survey.yaml"]))) and jobs["cutoff"] == 24
 

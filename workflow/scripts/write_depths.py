@@ -15,7 +15,7 @@ def verdict_tables(job: Job) -> dict[str, pd.DataFrame]:
         for one in samples(source, job.settings["measures"], job.settings["margin"])
     ]
     depths = pd.concat([sample.depths.assign(**sample.labels) for sample in found], ignore_index=True)
-    fits = fit_all(found, job.settings["seed"])
+    fits = fit_all(found)
     return {
         "depths": depths.astype({"seed": "Int64", "epoch": "Int64"}),
         "slopes": slope_table(fits),
@@ -27,7 +27,7 @@ with running() as job:
     if job.rule == "verdicts":
         tables = verdict_tables(job)
     else:
-        settings = {key: job.settings[key] for key in ("seed", "margin", "together")}
+        settings = {key: job.settings[key] for key in ("margin", "together")}
         tables = conclusion_tables(job.plan(list[Case], "cases"), **settings)
     for name, table in tables.items():
         write_table(job.output[name], table, job.provenance)

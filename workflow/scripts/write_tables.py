@@ -17,8 +17,9 @@ with running() as job:
     elif job.rule == "audit_table":
         tables = (by_hops(pd.concat(map(read_table, job.input), ignore_index=True)),)
     else:
-        settings = {key: job.settings[key] for key in ("seed", "plausible")}
         verdicts, depths = read_table(job.input.verdicts), read_table(job.input.depths)
-        tables = observation_tables(job.plan(list[Observed], "plans"), verdicts, depths, **settings)
+        tables = observation_tables(
+            job.plan(list[Observed], "plans"), verdicts, depths, plausible=job.settings["plausible"]
+        )
     for path, table in zip(job.output, tables, strict=True):
         write_csv(path, table)

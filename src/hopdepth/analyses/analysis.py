@@ -10,8 +10,9 @@ from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
 
 # What a measure is to a conclusion. One says whether the model computes deeper, and one whether it computes later.
-# Each check may gainsay the second, and a readout only shows.
-SERIES, TIMING, CHECK, READOUT = "series", "timing", "check", "readout"
+# A readout says when the answer shows. Evidence is given beside these, and decides nothing.
+SERIES, TIMING, READOUT, EVIDENCE = "series", "timing", "readout", "evidence"
+CONCLUDING = "cutoff"  # the rule that measures all that a conclusion needs
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Measure:
     figure: str = ""  # if it shares one with other measures
     role: str = ""  # if it takes part in conclusions
     label: str = ""  # there, if not its name
+    on_pairs: bool = False  # whether it is read on each story together with its counterfactual
     keeps_up: float = 0  # the share of the model's right answers that it must get too, or it is set aside
 
     def __post_init__(self) -> None:
@@ -47,3 +49,4 @@ class Analysis:
     settings: tuple[str, ...] = ()  # config keys, such as "patching.pairs"
     measures: tuple[Measure, ...] = ()
     wanted: Callable[[Config], bool] = lambda config: True  # whether its verdicts are taken
+    rule: str = ""  # that runs it. By default CONCLUDING if a measure has a role, and otherwise one of its own

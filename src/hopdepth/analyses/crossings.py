@@ -1,7 +1,16 @@
 """From values at each layer to a depth. One that never crosses has `crossed` false, and the depth L + 1."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+
+_ROUNDING = 1e-4  # so that a share of exactly a half does not fall to either side by chance
+
+
+def keeps_half(kept: Any) -> Any:
+    """For an array or a column of the shares of pairs' effects that an intervention leaves."""
+    return kept >= 0.5 - _ROUNDING
 
 
 def stays_from(table: pd.DataFrame, holds: pd.Series, keys: tuple[str, ...] = ("story_id",)) -> pd.Series:

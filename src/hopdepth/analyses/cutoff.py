@@ -1,43 +1,44 @@
-"""What a conclusion needs beside the lens: the cutoff, the probe, and what else is known of each story."""
+"""Up to which layer the final token must draw on the prompt."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from hopdepth.analyses.analysis import CHECK, TIMING, Analysis, Measure
-from hopdepth.analyses.crossings import depth_table, stays_from
+from hopdepth.analyses.analysis import TIMING, Analysis, Measure
+from hopdepth.analyses.crossings import depth_table, keeps_half, stays_from
+from hopdepth.analyses.effects import pass_flops
 from hopdepth.runtime.sizes import Group, Size
 from hopdepth.settings.keys import Config
 
 
-def run(trial: Any) -> list[pd.DataFrame | None]:
-    from hopdepth.analyses.passes import cutoff, probe, reading
+def run(trial: Any) -> list[pd.DataFrame]:
+    from hopdepth.analyses.passes.cutoff import cutoff_table
 
-    makers = {"cutoff": cutoff.cutoff_table, "probe": probe.probe_table, "reading": reading.reading_table}
-    return [make(trial) if name in trial.tables else None for name, make in makers.items()]
+    return [cutoff_table(trial)]
 
 
 def flops(size: Size, groups: Sequence[Group], config: Config) -> float:
-    again = (size.layers + 1) * (size.token_flops / 2 + size.head_flops)
-    return sum(group.count * (0.5 * group.tokens * size.token_flops + again) for group in groups)
+    final_tokens = 2 * sum(group.count for group in groups)
+    return pass_flops(size, groups) + final_tokens * (size.layers / 2 + 2) * size.token_flops
 
 
-def right_from(table: pd.DataFrame) -> pd.DataFrame:
-    """The layer from which the answer stays right. NaN for a story that could not be measured."""
-    depth = stays_from(table, table.right.fillna(False).astype(bool))
-    return depth_table(table, depth.where(table.right.notna().groupby(table.story_id).all()))
+def lowest_harmless_cut(table: pd.DataFrame) -> pd.DataFrame:
+    """The layer from which half of the effect stays, with `survived_loss`: the most that a cut from there on loses."""
+    is_measured = table.kept.notna().groupby(table.story_id).all()
+    cutoff = stays_from(table, keeps_half(table.kept)).where(is_measured)
+    survived_loss = (1 - table.kept).where(table.layer >= table.story_id.map(cutoff)).groupby(table.story_id).max()
+    depths = depth_table(table, cutoff)
+    return depths.assign(survived_loss=depths.story_id.map(survived_loss))
 
 
-_CUTOFF = Measure("cutoff", "the layer up to which the prompt is needed", "", right_from, verdicts=None, role=TIMING)
-_PROBE = Measure(
-    "probe",
-    "the layer at which a classifier finds the answer",
+_CUTOFF = Measure(
+    "cutoff",
+    "the layer up to which the prompt is needed",
     "",
-    right_from,
-    "probe",
+    lowest_harmless_cut,
     verdicts=None,
-    role=CHECK,
-    keeps_up=0.7,
+    role=TIMING,
+    on_pairs=True,
 )
-ANALYSIS = Analysis("cutoff", "stories", ("cutoff", "probe", "reading"), run, flops, ("seed",), (_CUTOFF, _PROBE))
+ANALYSIS = Analysis("cutoff", "stories", ("cutoff",), run, flops, measures=(_CUTOFF,))

@@ -5,12 +5,23 @@ from functools import cache
 from importlib import import_module
 from operator import attrgetter
 
-from hopdepth.analyses.analysis import Analysis, Measure
+from hopdepth.analyses.analysis import CONCLUDING, Analysis, Measure
 from hopdepth.settings.keys import Config
 
 # By name, so that a job's code digest covers its own analysis and no other.
-MODULES = ("lens", "cutoff", "steps", "skipping", "patching", "examples", "routing", "perplexity")
-CONCLUDING = "cutoff"  # the rule that measures all that a conclusion needs
+MODULES = (
+    "lens",
+    "effects",
+    "steps",
+    "cutoff",
+    "path",
+    "probe",
+    "skipping",
+    "patching",
+    "examples",
+    "routing",
+    "perplexity",
+)
 
 
 def module_of(analysis: str) -> str:
@@ -36,6 +47,12 @@ def assessed() -> dict[str, Measure]:
     return {name: measure for name, measure in measures().items() if measure.role}
 
 
+def measure_with_role(role: str) -> str:
+    """The name of the one measure that is the SERIES, or the TIMING."""
+    (name,) = (name for name, measure in assessed().items() if measure.role == role)
+    return name
+
+
 def measure_settings(config: Config) -> dict[str, object]:
     return {key: attrgetter(key)(config) for measure in measures().values() for key in measure.settings}
 
@@ -46,10 +63,12 @@ def writer_of(table: str) -> Analysis | None:
 
 @cache
 def jobs() -> dict[str, list[Analysis]]:
-    """The analyses that each rule runs. Those behind a conclusion share one job, and so one pass."""
-    shared = [one for one in analyses().values() if any(measure.role for measure in one.measures)]
-    alone = {name: [one] for name, one in analyses().items() if one not in shared or name == "lens"}
-    return alone | {CONCLUDING: shared}
+    """The analyses that each rule runs. Those behind a conclusion share one job, which loads the model once."""
+    rules = {"lens": [analyses()["lens"]]}
+    for analysis in analyses().values():
+        has_role = any(measure.role for measure in analysis.measures)
+        rules.setdefault(analysis.rule or (CONCLUDING if has_role else analysis.name), []).append(analysis)
+    return rules
 
 
 def rule_for(table: str, *, concluding: bool) -> str | None:

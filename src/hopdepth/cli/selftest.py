@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import metadata, util
+from itertools import permutations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -33,6 +34,7 @@ from hopdepth.prompts.joining import encode_prompts
 from hopdepth.runtime.files import write_json
 from hopdepth.stories import generate_stories
 from hopdepth.tasks.family.names import NAMES
+from hopdepth.tasks.records import Counterfactual, Story
 from hopdepth.tasks.sets import Stories
 
 Row = dict[str, Any]
@@ -133,6 +135,20 @@ def _moved(name: str, column: str, reference: str) -> Callable[[Model], Any]:
     return effect
 
 
+def _lost_by_pairs(name: str, column: str, intact: float) -> Callable[[Model], Any]:
+    """In logits. With random weights the effect may be negative, so the answers are taken both ways round."""
+
+    def effect(model: Model) -> Any:
+        stories = [
+            Story(answer, _PAIR[0], answer, 1, tuple(_ANSWERS), Counterfactual(_PAIR[1], other).as_details())
+            for answer, other in permutations(_ANSWERS)
+        ]
+        tables = tables_of(model, Stories.of(stories), ["effects", name])
+        return (tables[name][column].dropna() - intact) * tables["effects"].effect.max()
+
+    return effect
+
+
 def _side_by_side(model: Model) -> Any:
     runs = [Run(0), *(Run(0, side_by_side(first, model.layers)) for first in range(1, model.layers))]
     logits = model.logits(run(model, encode_prompts(model, _PAIR[:1]), [Read(model.layers)], runs)[0])
@@ -153,7 +169,8 @@ def _route(model: Model) -> Any:
 _ANALYSES: dict[str, Callable[[Model], Any]] = {
     "lens": _moved("lens", "answer_loss", "first"),
     "residual": _moved("residual", "contribution_all", "first"),
-    "cutoff": _moved("cutoff", "mean_lead", "last"),
+    "cutoff": _lost_by_pairs("cutoff", "kept", intact=1),
+    "path": _lost_by_pairs("path", "share", intact=0),
     "skipping": _moved("skipping", "effect", "first"),
     "steps": analysing(_side_by_side),
     **{f"patching, {site}": _effect(patch, positions=range(4, 17, 4), site=site) for site in SITES},
@@ -163,7 +180,7 @@ _ANALYSES: dict[str, Callable[[Model], Any]] = {
     "edges, estimated": _effect(patch_edges, method="gradient"),
     "knockouts": _knocked_out,
 }
-_LARGE = ("lens", "residual", "cutoff", "steps")  # their effects are far above any rounding
+_LARGE = ("lens", "residual", "steps")  # their effects are far above any rounding
 _IN_FLOAT32 = {"mixed products": _effect(patch_heads, engine="mixed"), "route": analysing(_route)}
 
 

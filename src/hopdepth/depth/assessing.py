@@ -7,8 +7,8 @@ import pandas as pd
 
 from hopdepth.analyses.registry import assessed
 from hopdepth.depth.conclusions import Assessment, conclude
-from hopdepth.depth.measured import concluding_tables, depths_of, measured, tables_for, with_counted
-from hopdepth.depth.skill import Skill
+from hopdepth.depth.counting import depth_rows, skill_with_pairs, tables_for
+from hopdepth.depth.measured import Measured, concluding_tables
 from hopdepth.errors import HopdepthError, listed, whole_number
 from hopdepth.runtime.files import PathLike
 from hopdepth.tasks.records import Story
@@ -24,13 +24,16 @@ def story_depths(
     readout: Any = None,
     keep_in: PathLike | None = None,
 ) -> pd.DataFrame:
-    """A row for each story and measure. Where `solved` is false the answer is never reached, and the depth is L + 1."""
+    """A row for each story and measure. The steps, the cutoff and the path are read on the story's pair.
+
+    They are NaN unless the pair's effect is positive. By the lens and the probe, an unsolved story has the depth L + 1.
+    """
     names = list(assessed()) if measures is None else [measures] if isinstance(measures, str) else measures
     if not (names := listed("measures", names)) or any(name not in list(assessed()) for name in names):
         raise HopdepthError(f"measures must be a list out of {list(assessed())}, not {names}.")
     names, own = list(dict.fromkeys(names)), Stories.of(stories).require_depths()
     tables = _tables(model, own, tables_for(names), seed, readout, keep_in)
-    return with_counted(depths_of(own, tables, names), Skill.of(own, tables["lens"]))
+    return depth_rows(skill_with_pairs(own, tables), tables, names)
 
 
 def assess(
@@ -39,17 +42,19 @@ def assess(
     *,
     seed: int = 0,
     covariates: Sequence[str] = (),
+    probe: bool = False,
     readout: Any = None,
     keep_in: PathLike | None = None,
 ) -> Assessment:
     """Whether the model computes deeper on the harder stories. `covariates` are keys of the stories' `details`.
 
+    With `probe`, a linear probe's depth is given too. It decides nothing.
     Finished chunks are kept in the folder `keep_in`, from which the same call goes on if it is stopped.
     """
     own = Stories.of(stories).require_depths()
     beside = own.covariates(listed("covariates", covariates))
-    tables = _tables(model, own, concluding_tables(), seed, readout, keep_in)
-    return conclude(measured(model.name, own, tables, beside), seed=seed)
+    tables = _tables(model, own, concluding_tables(probe=probe), seed, readout, keep_in)
+    return conclude(Measured.of(model.name, own, tables, beside))
 
 
 def _tables(

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from hopdepth.analyses.analysis import SERIES, TIMING
-from hopdepth.analyses.registry import assessed
-from hopdepth.depth.conclusions import INCONCLUSIVE, Assessment, with_role
+from hopdepth.analyses.registry import assessed, measure_with_role
+from hopdepth.depth.conclusions import Assessment
+from hopdepth.depth.decision import INCONCLUSIVE
+from hopdepth.depth.fits import Fits
 from hopdepth.depth.sentences import interval
-from hopdepth.depth.trends import FALLS, FLAT, RISES, UNCLEAR, Trend
+from hopdepth.depth.trends import FALLS, FLAT, RISES
 from hopdepth.errors import HopdepthError
 
 _OPENINGS = {
@@ -31,7 +33,8 @@ class Comparison:
 def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons: int = 1) -> Comparison:
     """The slope of the difference in depth, on the stories that both solve, in the first model's layers.
 
-    `comparisons` widens the intervals, by Bonferroni's correction, if this is one of several.
+    `comparisons` widens the intervals, by Bonferroni's correction, if this is one of several. Nothing is drawn at
+    random, so `seed` changes nothing.
     """
     if not (isinstance(first, Assessment) and isinstance(second, Assessment)):
         raise HopdepthError("compare takes two results of `assess`.")
@@ -41,42 +44,50 @@ def compare(first: Assessment, second: Assessment, *, seed: int = 0, comparisons
             "The two assessments are of different stories, so their depths cannot be paired. Reworded stories must "
             "keep their ids, difficulties and answers."
         )
-    trends, causal, (ours, others) = (
-        {},
-        [*with_role(SERIES), *with_role(TIMING)],
-        (one.skill.layers, other.skill.layers),
-    )
-    for name in assessed():
-        table = one.counted(name)
-        theirs = other.counted(name).depth.reindex(table.index)
-        table = table.assign(depth=table.depth - theirs * ours / others)
-        fitted = first.slopes.slope.notna()[name] and second.slopes.slope.notna()[name]
-        paired = table.dropna(subset="depth") if fitted else table[:0]
-        trends[name] = Trend.of(one, paired, seed, comparisons * len(causal))
-    slopes = pd.DataFrame([{"measure": name, **trend.row()} for name, trend in trends.items()], list(trends))
-    if not (fitted_too := {name: slope for name in causal if (slope := trends[name].slope)}):
+    causal = [measure_with_role(SERIES), measure_with_role(TIMING)]
+    fits = {name: _difference(first, second, name, comparisons * len(causal)) for name in assessed()}
+    slopes = pd.DataFrame([{"measure": name, **own.row()} for name, own in fits.items()], list(fits))
+    slopes = slopes.drop(columns=slopes.filter(like="_at_equal_effect").columns)
+    if one.has_counterfactuals != other.has_counterfactuals:
+        return Comparison(INCONCLUSIVE, "Only one of the two was assessed on counterfactuals.", slopes)
+    fitted = {name: slope for name in causal if (slope := fits[name].slope)}
+    if not fitted:
         return Comparison(
             INCONCLUSIVE, "It takes two models that each have a slope, and stories that both solve.", slopes
         )
-    (series,) = with_role(SERIES)
-    # Other scouts give even one model another slope of the steps, so only a difference in kind counts.
-    in_kind = len({first.slopes.trend[series], second.slopes.trend[series]} & {RISES, FALLS, FLAT}) > 1
-    only_in_size = slopes.trend[series] in (RISES, FALLS) and not in_kind
-    readings = {UNCLEAR if only_in_size and name == series else slopes.trend[name] for name in causal}
-    conclusion = "differ" if readings & {RISES, FALLS} else "no difference" if readings == {FLAT} else INCONCLUSIVE
-    rates = (f"{interval(s.slope, s.low, s.high)} for the {name}" for name, s in fitted_too.items())
+    trends = set(slopes.trend[causal])
+    if trends & {RISES, FALLS}:
+        conclusion = "differ"
+    elif trends == {FLAT}:
+        conclusion = "no difference"
+    else:
+        conclusion = INCONCLUSIVE
+    rates = (f"{interval(slope.slope, slope.low, slope.high)} for the {name}" for name, slope in fitted.items())
     reason = (
         f"{_OPENINGS[conclusion]} On stories that both solve, the slope for {one.name} less that for {other.name} is "
         f"{' and '.join(rates)}, in layers a {one.task.wording.step}."
     )
-    if only_in_size:
-        reason += " The steps differ only in how fast they move, which other scouts can change, so that does not count."
-    if ours != others:
+    if one.skill.layers != other.skill.layers:
         reason += (
-            f" They have {ours} and {others} layers, so depths are compared as shares of those: the second's are "
-            f"rescaled to the first's layers, by {ours / others:.2f}."
+            f" They have {one.skill.layers} and {other.skill.layers} layers, so depths are compared as shares of "
+            "those: the second's are rescaled to the first's layers, by "
+            f"{one.skill.layers / other.skill.layers:.2f}."
         )
     return Comparison(conclusion, reason, slopes)
+
+
+def _difference(first: Assessment, second: Assessment, measure: str, comparisons: int) -> Fits:
+    stories = first.measured.counted(measure)
+    scale = first.measured.skill.layers / second.measured.skill.layers
+    stories = stories.assign(depth=stories.depth - scale * second.measured.counted(measure).depth)
+    is_comparable = first.slopes.slope.notna()[measure] and second.slopes.slope.notna()[measure]
+    return Fits.of(
+        first.measured,
+        stories.dropna(subset="depth") if is_comparable else stories[:0],
+        on_pairs=assessed()[measure].on_pairs,
+        comparisons=comparisons,
+        confidence=0.95,
+    )
 
 
 def _are_the_same(one: pd.DataFrame, other: pd.DataFrame) -> bool:

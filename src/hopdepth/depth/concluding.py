@@ -1,21 +1,22 @@
 """A study's conclusions: one for each variant and task, and the paired comparisons between them."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from hopdepth.analyses.analysis import SERIES, TIMING
+from hopdepth.analyses.registry import measure_with_role
 from hopdepth.depth.comparison import compare
-from hopdepth.depth.conclusions import CONFOUNDED, DEEPER, LATER, Assessment, conclude, with_role
-from hopdepth.depth.measured import measured
-from hopdepth.depth.sentences import interval, who
-from hopdepth.depth.trends import RISES
+from hopdepth.depth.conclusions import Assessment, conclude, with_control
+from hopdepth.depth.measured import Measured
+from hopdepth.depth.sentences import who
 from hopdepth.tables import read_table
-from hopdepth.tasks.registry import tasks
 from hopdepth.tasks.sets import stored_stories
+
+Model = TypeVar("Model")
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,11 @@ class Case:
 
 
 def conclusion_tables(
-    cases: Sequence[Case], seed: int, margin: float | None = None, *, together: bool = False
+    cases: Sequence[Case], margin: float | None = None, *, together: bool = False
 ) -> dict[str, pd.DataFrame]:
     """If the cases are judged `together`, their intervals are corrected for their number."""
-    found = {(case.who, case.label): one for case in cases if (one := assessment_of(case, seed, margin))}
-    found = dict(zip(found, corrected(list(found.values()), seed), strict=True)) if together else found
-    for case in (case for case in cases if (case.who, case.label) in found):
-        control = found.get((case.who, tasks()[case.task].control))
-        found[case.who, case.label] = _controlled(found[case.who, case.label], control)
+    found = {(case.who, case.label): one for case in cases if (one := assessment_of(case, margin))}
+    found = with_controls(corrected(found) if together else found)
     about = {key: asdict(key[0]) | {"task": key[1]} for key in found}
 
     def joined(parts: dict[Any, pd.DataFrame]) -> pd.DataFrame:
@@ -62,7 +60,7 @@ def conclusion_tables(
     pairs = [(a, b) for a, b in combinations(fitted, 2) if a.label == b.label and (together or a.stories == b.stories)]
     rows = []
     for a, b in pairs:
-        result = compare(found[a.who, a.label], found[b.who, b.label], seed=seed, comparisons=len(pairs))
+        result = compare(found[a.who, a.label], found[b.who, b.label], comparisons=len(pairs))
         names = {"task": a.label, "first": str(a.who), "second": str(b.who)}
         rows.append(names | {"conclusion": result.conclusion, "reason": result.reason} | _flat(result.slopes))
     return {
@@ -71,36 +69,35 @@ def conclusion_tables(
             rows, columns=None if rows else ["task", "first", "second", "conclusion", "reason"]
         ),
         "means": joined({key: one.means() for key, one in found.items()}),
-        "windows": joined(
-            {key: one.windows()[: None if one.slopes.slope.notna().any() else 0] for key, one in found.items()}
-        ),
+        "shares": joined({key: _if_fitted(one.shares(), one) for key, one in found.items()}),
+        "windows": joined({key: _if_fitted(one.windows(), one) for key, one in found.items()}),
         "story_depths": joined({key: one.depths for key, one in found.items()}),
     }
 
 
-def assessment_of(case: Case, seed: int, margin: float | None = None) -> Assessment | None:
+def _if_fitted(table: pd.DataFrame, assessment: Assessment) -> pd.DataFrame:
+    return table if assessment.slopes.slope.notna().any() else table[:0]
+
+
+def assessment_of(case: Case, margin: float | None = None) -> Assessment | None:
     if not (stories := stored_stories(case.stories, case.task)):
         return None
     tables = {name: read_table(path) for name, path in case.tables.items()}
-    return conclude(measured(str(case.who), stories, tables, stories.covariates(), margin), seed=seed)
+    return conclude(Measured.of(str(case.who), stories, tables, stories.covariates(), margin))
 
 
-def corrected(assessments: Sequence[Assessment], seed: int) -> list[Assessment]:
+def corrected(assessments: Mapping[tuple[Model, str], Assessment]) -> dict[tuple[Model, str], Assessment]:
     """For the number of them that have a slope, and so could give a false claim."""
-    count = max(1, sum(one.slopes.slope.notna().any() for one in assessments))
-    return [conclude(one.measured, seed=seed, comparisons=count) for one in assessments]
+    count = max(1, sum(assessment.slopes.slope.notna().any() for assessment in assessments.values()))
+    return {key: conclude(assessment.measured, comparisons=count) for key, assessment in assessments.items()}
 
 
-def _controlled(one: Assessment, control: Assessment | None) -> Assessment:
-    role = {DEEPER: SERIES, LATER: TIMING}.get(one.conclusion)
-    if not (control and role) or pd.isna((fitted := control.slopes.loc[with_role(role)[0]]).slope):
-        return one
-    slope = interval(fitted.slope, fitted.low, fitted.high)
-    found = f"Asked something of the same texts that takes one lookup, its slope is {slope}"
-    if fitted.trend == RISES:
-        opening = "Depth moves with difficulty, but the cause may be the texts and not the question."
-        return replace(one, conclusion=CONFOUNDED, reason=f"{opening} {one.reason.partition('. ')[2]} {found}.")
-    return replace(one, reason=f"{one.reason} {found}.")
+def with_controls(assessments: Mapping[tuple[Model, str], Assessment]) -> dict[tuple[Model, str], Assessment]:
+    """Each set beside the same model's on its task's control. The keys name a model and a task."""
+    by_model: dict[Model, dict[str, Assessment]] = {}
+    for (model, _), assessment in assessments.items():
+        by_model.setdefault(model, {})[assessment.measured.task.name] = assessment
+    return {key: with_control(assessment, by_model[key[0]]) for key, assessment in assessments.items()}
 
 
 def summary(one: Assessment) -> dict[str, Any]:
@@ -117,9 +114,10 @@ def summary(one: Assessment) -> dict[str, Any]:
         **_flat(one.slopes),
         **{
             f"{name}_{part}": value
-            for name in found.mean_leads
-            for part, value in one.slopes.loc[name].filter(regex="_(lead|share)$").items()
+            for name in map(measure_with_role, (SERIES, TIMING))
+            for part, value in one.slopes.loc[name].filter(like="_at_equal_effect").items()
         },
+        "counterfactuals": int(found.stories.other_answer.notna().sum()) if found.has_counterfactuals else 0,
         "margin": one.slopes.margin.iloc[0],
         "layers": found.skill.layers,
     }

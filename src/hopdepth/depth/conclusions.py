@@ -1,26 +1,22 @@
-"""Does the model compute deeper on harder stories, compute later, or only read its answer out later?"""
+"""An assessment: the conclusion on one model and task, with its slopes, tables and figures."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from hopdepth.analyses.analysis import CHECK, READOUT, SERIES, TIMING
-from hopdepth.analyses.registry import assessed
+from hopdepth.analyses.analysis import SERIES, TIMING
+from hopdepth.analyses.registry import assessed, measure_with_role
 from hopdepth.depth import reasons
-from hopdepth.depth.lead_tests import LeadTests
+from hopdepth.depth.decision import CONFOUNDED, DEEPER, LATER, LESS, MORE_STEPS, decide, obstacle
+from hopdepth.depth.fits import Fits
 from hopdepth.depth.measured import Measured
-from hopdepth.depth.slope import FEWEST_CLUSTERS
-from hopdepth.depth.trends import FALLS, FLAT, RISES, SEPARABLE, UNFITTED, Trend
-from hopdepth.intervals import harmful_shares, mean_depths
-from hopdepth.tasks.sets import ABOVE_CHANCE
+from hopdepth.depth.sentences import interval
+from hopdepth.intervals import mean_depths
 
-NOT_SOLVED, CONFOUNDED, INCONCLUSIVE = "task not solved", "confounded", "inconclusive"
-DEEPER, LESS, LATER = "computes deeper", "less depth", "computes later"
-READ_LATER, NO_EFFECT = "reads out later", "no effect"
-_FEWEST_STORIES = 20
+_RESTS_ON = {DEEPER: SERIES, LESS: SERIES, MORE_STEPS: SERIES, LATER: TIMING}
 
 
 @dataclass(frozen=True)
@@ -55,102 +51,59 @@ class Assessment:
 
         return plot_means(self.means(), Path(self.measured.name).name)
 
+    def shares(self) -> pd.DataFrame:
+        """Each block's mean `share` at each difficulty, with its 95% interval. A difficulty's sum to its mean path."""
+        return self.measured.block_shares()
+
+    def plot_shares(self) -> Any:
+        """A matplotlib figure of each block's share, with a line for each difficulty."""
+        from hopdepth.plots.notebook import plot_shares
+
+        return plot_shares(self.shares(), Path(self.measured.name).name, self.measured.task.wording)
+
     def windows(self) -> pd.DataFrame:
-        """For each difficulty and window of blocks, the share of the scouts whose answer it harms."""
+        """For each difficulty and each span of blocks that was run in parallel, the share of pairs that it `harmed`."""
         about = {"layers": self.measured.skill.layers, "level": self.measured.task.wording.level}
-        return harmful_shares(self.measured.windows).assign(**about)
+        return self.measured.harmful_windows().assign(**about)
 
     def plot_windows(self) -> Any:
-        """A matplotlib figure of which blocks cannot be run side by side."""
+        """A matplotlib figure of which blocks cannot run in parallel."""
         from hopdepth.plots.notebook import plot_windows
 
         return plot_windows(self.windows(), Path(self.measured.name).name)
 
 
-def conclude(found: Measured, *, seed: int, comparisons: int = 1) -> Assessment:
-    stopped = _obstacle(found)
-    tables = {name: found.counted(name) for name in assessed()}
-    trends = {
-        name: Trend.of(found, table[:0] if stopped else table, seed, comparisons) for name, table in tables.items()
-    }
-    tests = {name: LeadTests.of(found, name, trend, seed) for name, trend in trends.items()}
-    conclusion, reason = stopped or _from_trends(found, trends, tests)
+def conclude(measured: Measured, *, comparisons: int = 1) -> Assessment:
+    stopped = obstacle(measured)
+    fits = {}
+    for name, measure in assessed().items():
+        counted = measured.counted(name)
+        fits[name] = Fits.of(
+            measured,
+            counted[:0] if stopped else counted,
+            on_pairs=measure.on_pairs,
+            check_effect=measure.role in (SERIES, TIMING),
+            comparisons=comparisons,
+        )
+    conclusion, reason = stopped or decide(measured, fits)
     if not stopped:
-        reason = " ".join([reason, *reasons.caveats(found, trends)])
-    slopes = pd.DataFrame({"measure": name, **trend.row(), **tests[name].row()} for name, trend in trends.items())
-    return Assessment(conclusion, reason, slopes.set_index(slopes.measure.rename(None)), found)
+        reason = " ".join([reason, *reasons.evidence(measured, fits), *reasons.caveats(measured, fits)])
+    slopes = pd.DataFrame([{"measure": name, **own.row()} for name, own in fits.items()], index=list(fits))
+    return Assessment(conclusion, reason, slopes, measured)
 
 
-def _obstacle(found: Measured) -> tuple[str, str] | None:
-    """Why no slope can mean anything, if none can."""
-    stories, skill, word = found.stories, found.skill, found.task.wording.difficulty
-    needs = {
-        "Every story has the same answer: it takes stories with at least two answers.": stories.answer.nunique() < 2,
-        "Every story has the same difficulty: it takes at least two difficulties.": stories.difficulty.nunique() < 2,
-        f"{len(stories)} stories in {stories.cluster.nunique()} clusters are too few: it takes at least "
-        f"{_FEWEST_STORIES} in {FEWEST_CLUSTERS}, and some hundreds for the probe.": len(stories) < _FEWEST_STORIES
-        or stories.cluster.nunique() < FEWEST_CLUSTERS,
-    }
-    lacking = [sentence for sentence, holds in needs.items() if holds]
-    # With too few clusters to show it, a high accuracy is no sign of failure.
-    telling = stories.cluster.nunique() >= FEWEST_CLUSTERS or skill.accuracy <= skill.chance + ABOVE_CHANCE
-    enough = stories.answer.nunique() > 1 and len(stories) >= _FEWEST_STORIES
-    if not skill.answers or (not skill.solves and enough and telling):
-        return NOT_SOLVED, " ".join([reasons.not_solved(found), *lacking])
-    if lacking:
-        return INCONCLUSIVE, " ".join(lacking)
-    if _own_share(stories) < SEPARABLE:
-        return CONFOUNDED, (
-            f"Stories that differ in {word} also differ in their answer. Some answers come out later than others "
-            "for reasons of their own, so it takes stories with the same answer at different difficulties."
-        )
-    if (solved := skill.solved).difficulty.nunique() < 2:
-        return INCONCLUSIVE, f"{reasons.skill(found)} It takes a model that solves at least two of the difficulties."
-    if _own_share(solved) < SEPARABLE:
-        return (
-            CONFOUNDED,
-            f"Among the stories that the model solves, those that differ in {word} differ in their answer too.",
-        )
-    return None
-
-
-def _own_share(stories: pd.DataFrame) -> float:
-    within = stories.difficulty - stories.groupby("answer").difficulty.transform("mean")
-    return float(np.var(within) / np.var(stories.difficulty))
-
-
-def with_role(role: str) -> list[str]:
-    return [name for name, measure in assessed().items() if measure.role == role]
-
-
-def _from_trends(found: Measured, trends: dict[str, Trend], tests: dict[str, LeadTests]) -> tuple[str, str]:
-    (series,), (timing,), checks, readouts = map(with_role, (SERIES, TIMING, CHECK, READOUT))
-    steps, cutoff = trends[series], trends[timing]
-    if doubt := _doubt(found, series, steps, tests[series]):
-        return doubt
-    if steps.reading in (RISES, FALLS):
-        return DEEPER if steps.reading == RISES else LESS, reasons.deeper(found, steps, tests[series])
-    if steps.reading == FLAT and RISES in (cutoff.before, cutoff.reading):
-        if doubt := _doubt(found, timing, cutoff, tests[timing]):
-            return doubt
-        if against := [one for one in checks if trends[one].reading in (FALLS, FLAT)]:
-            return INCONCLUSIVE, reasons.disagreeing(found, trends, timing, against[0])
-        return LATER, reasons.later(found, trends, tests[timing], [series, timing, *checks])
-    if all(trends[one].reading == FLAT for one in (series, timing, *checks)):
-        if rising := [trends[one] for one in readouts if RISES in (trends[one].before, trends[one].after)]:
-            return READ_LATER, reasons.read_later(found, rising[0], [series, timing, *checks])
-        if all(trends[one].reading == FLAT for one in readouts):
-            return NO_EFFECT, reasons.no_effect(found, steps)
-    return INCONCLUSIVE, reasons.undecided(found, trends, too_few=steps.reading == cutoff.reading == UNFITTED)
-
-
-def _doubt(found: Measured, name: str, trend: Trend, tests: LeadTests) -> tuple[str, str] | None:
-    """What else may have made the slope of a causal measure, if it has one."""
-    if trend.before in (RISES, FALLS) and trend.after != trend.before:
-        return CONFOUNDED, reasons.confounded(found, name, trend)
-    if trend.slope and trend.reading in (RISES, FALLS) and not tests.agree(trend.reading):
-        open_still = tests.may_agree(trend.slope.slope)
-        return INCONCLUSIVE if open_still else CONFOUNDED, reasons.lead(
-            found, name, trend, tests, open_still=open_still
-        )
-    return None
+def with_control(assessment: Assessment, by_task: Mapping[str, Assessment]) -> Assessment:
+    """A claim is `confounded` if the same slope moves the same way on the task's control. `by_task` are its model's."""
+    name = assessment.measured.task.control
+    if not name or assessment.conclusion not in _RESTS_ON:
+        return assessment
+    measure = measure_with_role(_RESTS_ON[assessment.conclusion])
+    if name not in by_task or pd.isna((control := by_task[name].slopes.loc[measure]).slope):
+        return replace(assessment, reason=f"{assessment.reason} There is no slope on its control, `{name}`.")
+    slope = interval(control.slope, control.low, control.high)
+    finding = f"On its control, `{name}`, which always takes one lookup, the slope is {slope}."
+    if control.trend != assessment.slopes.trend[measure]:
+        return replace(assessment, reason=f"{assessment.reason} {finding}")
+    opening = "Depth moves with difficulty, but it does so too where no more reasoning is needed."
+    rest = assessment.reason.partition(". ")[2]
+    return replace(assessment, conclusion=CONFOUNDED, reason=f"{opening} {finding} {rest}")

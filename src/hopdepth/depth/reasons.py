@@ -1,18 +1,23 @@
-"""Why a conclusion holds, in words that need no knowledge of the field."""
+"""Why a conclusion holds, in plain words. The first sentence of each reason can stand alone."""
 
 import math
 from collections.abc import Iterator
 
-from hopdepth.analyses.analysis import READOUT
-from hopdepth.analyses.registry import assessed
-from hopdepth.depth.lead_tests import LeadTests
-from hopdepth.depth.measured import Measured, keeping_up
+from hopdepth.analyses.analysis import EVIDENCE, SERIES, TIMING
+from hopdepth.analyses.registry import assessed, measure_with_role
+from hopdepth.depth.counting import share_kept_up
+from hopdepth.depth.fits import COVARIATES, Fits
+from hopdepth.depth.measured import Measured
 from hopdepth.depth.sentences import interval
 from hopdepth.depth.slope import Slope
-from hopdepth.depth.trends import FALLS, FLAT, RISES, UNCLEAR, UNFITTED, Trend
+from hopdepth.depth.trends import FALLS, FLAT, RISES, UNFITTED
 
 _AS_WELL, _FOREGONE = 0.05, 0.6
 _VARY_APART = "It takes stories in which they vary apart."
+_ADD_COUNTERFACTUALS = (
+    "The task has no counterfactuals, so each story was paired with another, which cancels no shortcut. To add them, "
+    "give each story a `counterfactual` and a `counterfactual_answer`, as columns of its file or in its `details`."
+)
 
 
 def _label(name: str) -> str:
@@ -23,187 +28,199 @@ def _what(name: str) -> str:
     return f"{assessed()[name].title} ({_label(name)})"
 
 
-def _rate(found: Measured, slope: Slope | None) -> str:
+def _rate(measured: Measured, slope: Slope | None) -> str:
     assert slope
-    return f"{interval(slope.slope, slope.low, slope.high)} layers a {found.task.wording.step}"
+    return f"{interval(slope.slope, slope.low, slope.high)} layers a {measured.task.wording.step}"
 
 
-def skill(found: Measured) -> str:
-    return f"The model gets {found.skill.accuracy:.0%} right, where guessing gets {found.skill.chance:.0%}."
+def _among(measured: Measured) -> str:
+    return f"among stories with the same {' and '.join(['answer', *measured.covariates])}"
 
 
-def not_solved(found: Measured) -> str:
-    reason = f"{skill(found)} That is not clearly better, so its depth says little."
-    if not found.skill.answers:
-        share = found.stories.p_candidates.mean()
+def _accuracy(measured: Measured) -> str:
+    return f"The model gets {measured.skill.accuracy:.0%} right, where guessing gets {measured.skill.chance:.0%}."
+
+
+def _at_equal_effect(measured: Measured, fits: Fits) -> str:
+    if fits.effect_may_matter:
+        return f"Among pairs with an effect of the same size the slope is {_rate(measured, fits.at_equal_effect)}."
+    return "Each pair loses either most of its effect or hardly any, so the size of that effect plays no part."
+
+
+def not_solved(measured: Measured) -> str:
+    reason = f"{_accuracy(measured)} That is not clearly better, so its depth says little."
+    if not measured.skill.answers:
+        share = measured.stories.p_candidates.mean()
         reason = f"The model gives the candidate answers {share:.2%} of its probability, so it is not answering."
-    elif found.skill.chance > _FOREGONE > found.stories.answer.value_counts(normalize=True).max():
+    elif measured.skill.chance > _FOREGONE > measured.stories.answer.value_counts(normalize=True).max():
         reason += " Most prompts offer only one of the candidates: give each story its own `candidates`."
-    return reason + found.template_unused * (
-        " It has a chat template, which was not used: try `task.chat: true`, or `model.prompted(chat=True)`."
-    )
+    if measured.template_unused:
+        reason += " It has a chat template, which was not used: try `task.chat: true`, or `model.prompted(chat=True)`."
+    return reason
 
 
-def _unfitted(found: Measured, name: str) -> str:
-    """Completes a sentence about a measure that has no slope."""
-    kept_up = keeping_up(found.found, found.skill).get(name, 0)
-    if found.found.depth[found.found.measure == name].isna().all():
-        return "cannot be fitted, since no story has a rival that is another story's answer"
-    if kept_up < assessed()[name].keeps_up:
-        return f"is set aside, since it finds the answer in only {kept_up:.0%} of the stories that the model solves"
-    return f"has too few stories, {len(found.counted(name))}, that share an answer across difficulties"
+def too_few_pairs(measured: Measured, fewest: int) -> str:
+    paired = measured.stories.dropna(subset="effect")
+    sentences = [
+        f"Too few pairs count: it takes {fewest}, at two or more difficulties that the model solves.",
+        _accuracy(measured),
+    ]
+    if len(paired):
+        sentences.append(
+            f"The effect is positive in {paired.positive.mean():.0%} of its {len(paired):,} pairs, and "
+            f"{len(measured.pairs):,} of them count."
+        )
+    return " ".join([*sentences, *_about_the_pairs(measured)])
 
 
-def _among(found: Measured) -> str:
-    return f"among stories with the same {' and '.join(['answer', *found.covariates])}"
-
-
-def _lead_tests(found: Measured, tests: LeadTests) -> str:
-    def rate(slope: Slope | None) -> str:
-        return interval(slope.slope, slope.low, slope.high) if slope and slope.error < math.inf else "unknown"
-
-    equal = f"At equal lead the slope is {rate(tests.at_equal_lead)}"
-    if tests.lead_is_fixed:
-        equal = f"Each {found.task.wording.difficulty} has a lead of its own"
-    return f"{equal}, and by the share of the lead that is lost the slope is {rate(tests.of_share)}."
-
-
-def deeper(found: Measured, steps: Trend, tests: LeadTests) -> str:
+def confounded_with_the_answer(measured: Measured) -> str:
     return (
-        f"Harder stories need {'more' if steps.reading == RISES else 'fewer'} of the model's blocks to run one after "
-        f"another. The steps move by {_rate(found, steps.slope)}, {_among(found)}. {_lead_tests(found, tests)} "
-        "Another seed can move this slope beyond its interval, so repeat it before you quote its size."
+        f"Among the pairs that count, those that differ in {measured.task.wording.difficulty} differ in their answer "
+        "too. Some answers come out later than others for reasons of their own, so it takes stories with the same "
+        "answer at different difficulties."
     )
 
 
-def later(found: Measured, trends: dict[str, Trend], tests: LeadTests, names: list[str]) -> str:
-    def second(name: str) -> str:
-        if trends[name].reading in (UNFITTED, UNCLEAR):
-            state = "is unclear" if trends[name].reading == UNCLEAR else _unfitted(found, name)
-            return f"A second test of this, {_label(name)}, {state}."
-        return f"A second test agrees: {_what(name)} moves by {_rate(found, trends[name].slope)}."
+def confounded(measured: Measured, name: str, fits: Fits) -> str:
+    assert fits.confounder
+    other = " and ".join(measured.covariates) if fits.confounder == COVARIATES else "the size of the effect"
+    check = fits.checks[fits.confounder]
+    if fits.classify(check) == UNFITTED:
+        finding = f"difficulty cannot be told from {other} in these stories"
+    else:
+        finding = f"with {other} fitted too it is {_rate(measured, check)}"
+    cause = other if len(other.split()) <= 5 else "another trait of the stories"
+    opening = f"Depth moves with difficulty, but the cause may be {cause}."
+    if name == measure_with_role(TIMING):
+        opening = f"Harder stories take no more steps. Their timing moves, but the cause may be {cause}."
+    return f"{opening} The slope of {_what(name)} is {_rate(measured, fits.plain)}, but {finding}. {_VARY_APART}"
 
-    series, timing, *checks = names
+
+def deeper(measured: Measured, steps: Fits) -> str:
+    return (
+        f"In harder stories, the fact that decides the answer needs {'more' if steps.trend == RISES else 'fewer'} of "
+        f"the model's blocks to run one after another. The steps move by {_rate(measured, steps.slope)}, "
+        f"{_among(measured)}. {_at_equal_effect(measured, steps)}"
+    )
+
+
+def more_steps(measured: Measured, steps: Fits) -> str:
+    return (
+        "Easy stories can be answered with fewer blocks in series than hard ones, perhaps by a shortcut. "
+        f"The steps move by {_rate(measured, steps.slope)}, {_among(measured)}. {_at_equal_effect(measured, steps)}"
+    )
+
+
+def later(measured: Measured, steps: Fits, cutoff: Fits) -> str:
     return (
         "Harder stories take no more blocks in series, but the final token draws on the prompt in later blocks. "
-        f"The steps move by {_rate(found, trends[series].slope)}, and {_what(timing)} by "
-        f"{_rate(found, trends[timing].slope)}, {_among(found)}. {_lead_tests(found, tests)} "
-        + " ".join(map(second, checks))
+        f"The steps move by {_rate(measured, steps.slope)}, and {_what(measure_with_role(TIMING))} by "
+        f"{_rate(measured, cutoff.slope)}, {_among(measured)}. {_at_equal_effect(measured, cutoff)}"
     )
 
 
-def confounded(found: Measured, name: str, trend: Trend) -> str:
-    others = " and ".join(found.covariates)
-    after = f"difficulty cannot be told from {others} in these stories"
-    if trend.after != UNFITTED:
-        after = f"with {others} fitted too it is {_rate(found, trend.adjusted)}"
-    cause = others if len(others.split()) <= 5 else "another trait of the stories"
+def _both_are_flat(measured: Measured) -> str:
+    steps, cutoff = (_what(measure_with_role(role)) for role in (SERIES, TIMING))
+    return f"Neither {steps} nor {cutoff} moves by {measured.margin:.2g} layers a {measured.task.wording.step}."
+
+
+def read_later(measured: Measured, name: str, lens: Fits) -> str:
+    if lens.classify(lens.with_covariates) == RISES:
+        finding = _rate(measured, lens.with_covariates)
+    else:
+        finding = f"{_rate(measured, lens.plain)}, though that may go with {' and '.join(measured.covariates)}"
     return (
-        f"Depth moves with difficulty, but the cause may be {cause}. The slope of {_what(name)} is "
-        f"{_rate(found, trend.plain)}, but {after}. {_VARY_APART}"
+        "On harder stories the answer shows later in the model, but it is worked out no later. "
+        f"{_label(name).capitalize()} moves by {finding}. {_both_are_flat(measured)}"
     )
 
 
-def lead(found: Measured, name: str, trend: Trend, tests: LeadTests, *, open_still: bool) -> str:
-    opening = (
-        "Depth moves with difficulty, but not clearly enough once the answer's lead over its rivals is allowed for."
-    )
-    advice = "It takes stories of which the model is as sure at every difficulty."
-    if open_still:
-        factor = max(_growth(slope, margin) for slope, margin in tests.needed())
-        advice = f"About {_rounded(max(300, len(found.stories) * factor))} stories would decide it."
-    return f"{opening} The slope of {_what(name)} is {_rate(found, trend.slope)}. {_lead_tests(found, tests)} {advice}"
+def no_effect(measured: Measured, readouts: dict[str, Fits]) -> str:
+    sentences = ["The model works hard stories out in about the same layers as easy ones.", _both_are_flat(measured)]
+    sentences += [f"{_state(measured, name, fits).capitalize()}." for name, fits in readouts.items()]
+    return " ".join(sentences)
 
 
-def disagreeing(found: Measured, trends: dict[str, Trend], one: str, other: str) -> str:
-    return (
-        f"Two tests disagree. With difficulty, {_what(one)} moves by {_rate(found, trends[one].slope)}, but "
-        f"{_what(other)} by {_rate(found, trends[other].slope)}. More stories would not settle that."
-    )
+def undecided(measured: Measured, fits: dict[str, Fits], open_measure: str) -> str:
+    """`open_measure` is the first that the rule could not get past."""
+    series = measure_with_role(SERIES)
+    opening = "These stories do not settle whether harder ones take more steps."
+    if open_measure != series:
+        opening = "Harder stories take no more steps, but their timing fits no conclusion."
+    findings = "; ".join(_state(measured, name, own) for name, own in fits.items() if assessed()[name].role != EVIDENCE)
+    return f"{opening} With difficulty, {findings}. {_advice(measured, fits[open_measure])}"
 
 
-def read_later(found: Measured, lens: Trend, flat: list[str]) -> str:
-    slope, but = (
-        (lens.adjusted, "")
-        if lens.after == RISES
-        else (lens.plain, f", though that may go with {' and '.join(found.covariates)}")
-    )
-    return (
-        "On harder stories the answer shows later in the model, but it is worked out no later. The lens moves by "
-        f"{_rate(found, slope)}{but}. Neither {' nor '.join(map(_what, flat))} moves by {lens.margin:.2g}."
-    )
+def _state(measured: Measured, name: str, fits: Fits) -> str:
+    if not fits.slope:
+        return f"{_label(name)} cannot be fitted to the {len(fits.stories):,} stories that count"
+    words = {RISES: "rises", FALLS: "falls", FLAT: "is flat"}.get(fits.classify(fits.slope), "is unclear")
+    return f"the slope of {_label(name)} {words}, at {_rate(measured, fits.slope)}"
 
 
-def no_effect(found: Measured, steps: Trend) -> str:
-    return (
-        "The model uses about the same layers on hard stories as on easy ones. By each measure, depth "
-        f"moves by less than {steps.margin:.2g} layers a {found.task.wording.step}."
-    )
-
-
-def undecided(found: Measured, trends: dict[str, Trend], *, too_few: bool) -> str:
-    count = len(found.stories)
-    if too_few:
-        wanted = _rounded(max(300, 3 * count))
-        return f"Too few solved stories share an answer across difficulties. About {wanted} stories might decide it."
-    words = {RISES: "rises", FALLS: "falls", FLAT: "is flat", UNCLEAR: "is unclear"}
-    readings = {name: one.before if _entangled(one) else one.reading for name, one in trends.items()}
-    parts = [
-        f"{_what(name)} "
-        + (f"{words[readings[name]]}, at {_rate(found, one.slope)}" if one.slope else _unfitted(found, name))
-        for name, one in trends.items()
-    ]
-    deciding = {name: one for name, one in trends.items() if assessed()[name].role != READOUT}
-    aside = [name for name, one in deciding.items() if one.table.empty]
-    factors = [
-        _growth(one.slope, one.margin)
-        for name, one in trends.items()
-        if readings[name] in (UNCLEAR, UNFITTED) and name not in aside
-    ]
-    if any(map(_entangled, deciding.values())):
-        advice = (
-            f"Difficulty cannot be told from {' and '.join(found.covariates)} in these stories, so more of them are "
+def _advice(measured: Measured, fits: Fits) -> str:
+    if fits.trend == FALLS:
+        return "More stories would not change that."
+    if fits.slope and not fits.with_covariates and abs(fits.slope.slope) >= fits.margin:
+        return (
+            f"Difficulty cannot be told from {' and '.join(measured.covariates)} in these stories, so more of them are "
             f"unlikely to decide it. {_VARY_APART}"
         )
-    elif aside and FLAT in (readings[name] for name in deciding):
-        advice = f"Without {_label(aside[0])}, it cannot be shown that nothing is worked out later."
-    elif factors:
-        advice = f"About {_rounded(max(300, count * max(factors)))} stories would decide it."
-    else:
-        advice = "More stories would not change that."
-    return f"The measures do not settle how the model uses its depth. With difficulty, {'; '.join(parts)}. {advice}"
+    moves = fits.classify(fits.plain) in (RISES, FALLS)
+    deciding = list(fits.checks.values()) if moves else [fits.plain]
+    wanted = max(300, len(measured.stories) * max(_growth(slope, fits) for slope in deciding))
+    advice = f"About {float(f'{wanted:.1g}'):,.0f} stories would decide it."
+    return f"{_at_equal_effect(measured, fits)} {advice}" if moves and fits.effect_may_matter else advice
 
 
-def _entangled(trend: Trend) -> bool:
-    """Its slope reaches the margin, but cannot be fitted beside the covariates, however many such stories there are."""
-    return trend.adjusted is None and trend.slope is not None and abs(trend.slope.slope) >= trend.margin
-
-
-def _growth(slope: Slope | None, margin: float) -> float:
+def _growth(slope: Slope | None, fits: Fits) -> float:
     """By what factor the stories must grow for an unclear interval to clear zero, or to fit within the margin."""
     if not slope or math.isinf(slope.error):
         return 3
     size = abs(slope.slope)
-    room = size if size >= margin else max(margin - size, margin / 4)
-    return max(2, (1.4 * slope.reach(0.95) / room) ** 2)
+    room = size if size >= fits.margin else max(fits.margin - size, fits.margin / 4)
+    return max(2, (1.4 * slope.reach(fits.confidence) / room) ** 2)
 
 
-def _rounded(count: float) -> str:
-    return f"{float(f'{count:.1g}'):,.0f}"
+def evidence(measured: Measured, fits: dict[str, Fits]) -> Iterator[str]:
+    """On the measures that decide nothing, if they were taken."""
+    for name, depths in measured.depths.groupby("measure", sort=False):
+        measure = assessed()[name]
+        if measure.role != EVIDENCE:
+            continue
+        if fits[name].slope:
+            yield f"Beside that, {_what(name)} moves by {_rate(measured, fits[name].slope)}."
+        elif (kept_up := share_kept_up(depths, measured.skill)) < measure.keeps_up:
+            yield (
+                f"{_label(name).capitalize()} is set aside, since it finds the answer in only {kept_up:.0%} of the "
+                "stories that the model solves."
+            )
 
 
-def caveats(found: Measured, trends: dict[str, Trend]) -> Iterator[str]:
-    yield skill(found)
-    stories, accuracy = found.stories, found.skill.accuracy
-    if counts := [f"{len(one.table):,} for {_label(name)}" for name, one in trends.items() if one.slope]:
+def caveats(measured: Measured, fits: dict[str, Fits]) -> Iterator[str]:
+    yield _accuracy(measured)
+    stories = measured.stories
+    if counts := [f"{len(own.stories):,} for {_label(name)}" for name, own in fits.items() if own.slope]:
         yield f"Of its {len(stories):,} stories, the slopes rest on {', '.join(counts)}."
-    unsolved = sorted(set(stories.difficulty) - set(found.skill.solved.difficulty))
-    if unsolved and stories.difficulty.nunique() <= len(stories) / 5:
-        yield f"It does not solve {', '.join(map(found.task.wording.level.format, unsolved))}, which is left out."
+    left_out = sorted(set(stories.difficulty) - set(measured.pairs.difficulty))
+    if left_out and stories.difficulty.nunique() <= len(stories) / 5:
+        yield f"No pair counts at {', '.join(map(measured.task.wording.level.format, left_out))}."
+    yield from _about_the_pairs(measured)
     doubts = []
-    if found.shortcuts.max() >= accuracy - _AS_WELL:
-        doubts.append(f"a shortcut ({found.shortcuts.idxmax()}) gets {found.shortcuts.max():.0%}")
-    if len(tried := stories.dropna(subset="scrambled")) and tried.scrambled.mean() >= tried.right.mean() - _AS_WELL:
-        doubts.append(f"with the names scrambled the model still gets {tried.scrambled.mean():.0%}")
+    if measured.shortcuts.max() >= measured.skill.accuracy - _AS_WELL:
+        doubts.append(f"a shortcut ({measured.shortcuts.idxmax()}) gets {measured.shortcuts.max():.0%}")
+    scrambled = stories.dropna(subset="scrambled")
+    if len(scrambled) and scrambled.scrambled.mean() >= scrambled.right.mean() - _AS_WELL:
+        doubts.append(f"with the names scrambled the model still gets {scrambled.scrambled.mean():.0%}")
     if doubts:
         yield f"But {' and '.join(doubts)}, so this shows nothing about following a chain."
+
+
+def _about_the_pairs(measured: Measured) -> Iterator[str]:
+    unpaired = int(measured.stories.other_answer.isna().sum())
+    if not measured.has_counterfactuals:
+        yield _ADD_COUNTERFACTUALS
+    elif unpaired == 1:
+        yield "1 story has no counterfactual with another answer, and is left out."
+    elif unpaired:
+        yield f"{unpaired:,} stories have no counterfactual with another answer, and are left out."

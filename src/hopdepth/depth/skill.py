@@ -7,6 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from hopdepth.intervals import mean_interval
+from hopdepth.tasks.levels import share_nearby
 from hopdepth.tasks.sets import ABOVE_CHANCE, Stories
 
 LEAST_PROBABILITY = 0.01  # of the candidates, for a model to be answering at all
@@ -17,8 +18,18 @@ def margin_of(layers: int, difficulties: pd.Series, share: float | None = None) 
 
     `share`, of the layers for each step of difficulty, takes its place.
     """
+    if share:
+        return share * layers
     spread = difficulties.max() - difficulties.min()
-    return share * layers if share else max(0.5, layers / 20) / spread if spread > 0 else math.nan
+    return max(0.5, layers / 20) / spread if spread > 0 else math.nan
+
+
+def beats_guessing(right: pd.Series, difficulty: pd.Series, chance: float) -> pd.Series:
+    """For each story, whether most of the right answers at its difficulty are not lucky guesses.
+
+    A model that knows a share k of the answers gets k + (1 - k) * chance right, and k must be over half of that.
+    """
+    return share_nearby(right, difficulty) > 2 * chance / (1 + chance)
 
 
 @dataclass(frozen=True)
@@ -50,13 +61,12 @@ class Skill:
 
     @cached_property
     def solved(self) -> pd.DataFrame:
-        """Those that the model gets right, at the difficulties where most of its right answers are not guesses.
+        """Those that the model gets right, at the difficulties where it beats guessing.
 
         Counting an unsolved story as deep would turn falling accuracy into a slope.
         """
-        stories, least = self.stories, 2 * self.chance / (1 + self.chance)
-        accuracy = stories.right.groupby(stories.difficulty).transform("mean")
-        return stories[stories.right & (accuracy > least)]
+        stories = self.stories
+        return stories[stories.right & beats_guessing(stories.right, stories.difficulty, self.chance)]
 
     def margin(self, share: float | None = None) -> float:
         judged = self.solved if self.solves and self.solved.difficulty.nunique() > 1 else self.stories

@@ -1,4 +1,4 @@
-"""Least-squares slopes, with intervals from a bootstrap over clusters."""
+"""Least-squares slopes, with intervals from a jackknife over clusters."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,10 +16,8 @@ from hopdepth.errors import HopdepthError, whole_number
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]
-RESAMPLES = 2000
 FEWEST_CLUSTERS = 10  # for an interval to be believed
 _MOST_DUMMIES = 30
-_VALUES_AT_ONCE = 1_000_000
 _NOTHING = 1e-7  # of a term's variation: what is left of it below this share is rounding
 
 
@@ -47,8 +45,7 @@ class Slope:
         return self.slope + self.reach(0.95)
 
     def reach(self, level: float) -> float:
-        # Student's t on the bootstrap's standard error: percentiles are too narrow with few clusters, and a
-        # correction would push them past what the resamples resolve.
+        """Half the width of the interval with this confidence level."""
         return float(stdtrit(self.degrees, 1 - (1 - level) / 2 / self.comparisons)) * self.error
 
     def corrected(self, comparisons: int) -> "Slope":
@@ -56,11 +53,12 @@ class Slope:
 
 
 def depth_slope(
-    table: pd.DataFrame, *, seed: int, term: str = "hops", beside: Sequence[str] = (), comparisons: int = 1
+    table: pd.DataFrame, *, seed: int = 0, term: str = "hops", beside: Sequence[str] = (), comparisons: int = 1
 ) -> Slope:
     """The slope of `depth` on `term`, with the columns `beside` fitted too; those of text count as groups.
 
-    Rows with one `cluster`, or failing that column with one `story_id`, are resampled together.
+    Rows with one `cluster`, or failing that column with one `story_id`, count as one piece of evidence. Nothing
+    is drawn at random, so `seed` changes nothing.
     """
     if not isinstance(table, pd.DataFrame) or not table.columns.is_unique:
         raise HopdepthError("The table must be a DataFrame whose columns have different names.")
@@ -78,27 +76,26 @@ def depth_slope(
             )
     if not (isinstance(comparisons, Real) and comparisons >= 1):
         raise HopdepthError(f"comparisons must be 1 or more, not {comparisons!r}.")
-    seed = whole_number("seed", seed, 0)
+    whole_number("seed", seed, 0)
     if len(set(_numbers(table, term))) < 2:
         raise Unidentified(f"A slope needs at least two values of `{term}`.")
     numeric = [name for name in beside if pd.api.types.is_numeric_dtype(table[name].infer_objects())]
-    texts = [pd.factorize(table[name].astype(str))[0] for name in beside if name not in numeric]
-    *smaller, groups = sorted([np.zeros(len(table), int), *texts], key=np.max)
-    others = [_numbers(table, name)[:, None] for name in numeric]
-    # Refitting a column for each of many groups in every resample would take the square of their number.
-    absorbed = [codes for codes in smaller if codes.max() > _MOST_DUMMIES]
-    others += [codes[:, None] == np.arange(1, codes.max() + 1) for codes in smaller if codes.max() <= _MOST_DUMMIES]
-    columns = np.column_stack([_numbers(table, term), _numbers(table, "depth"), *others])
+    groupings = [pd.factorize(table[name].astype(str), sort=True)[0] for name in beside if name not in numeric]
+    others = [np.ones(len(table)), *(_centred(table, name) for name in numeric)]
+    others += [codes[:, None] == np.arange(1, codes.max() + 1) for codes in groupings if codes.max() <= _MOST_DUMMIES]
+    # A column for each of many groups would take the square of their number.
+    absorbed = [codes for codes in groupings if codes.max() > _MOST_DUMMIES]
+    columns = np.column_stack([_centred(table, term), _centred(table, "depth"), *others])
     try:
-        return _fit(columns - columns.mean(axis=0), table[unit], seed, groups, absorbed).corrected(comparisons)
+        return _fit(columns, table[unit], absorbed).corrected(comparisons)
     except Unidentified:
         raise Unidentified(
             f"`{term}` does not vary apart from {', '.join(map(str, beside))}, so it has no slope."
         ) from None
 
 
-def cluster_mean(values: pd.Series, clusters: pd.Series, *, seed: int) -> Slope:
-    return _fit(np.column_stack([np.ones(len(values)), values.to_numpy(float)]), clusters, seed)
+def cluster_mean(values: pd.Series, clusters: pd.Series) -> Slope:
+    return _fit(np.column_stack([np.ones(len(values)), values.to_numpy(float)]), clusters)
 
 
 def over_seeds(slopes: Sequence[Slope]) -> Slope:
@@ -123,70 +120,69 @@ def _numbers(table: pd.DataFrame, name: str) -> Floats:
     return values
 
 
-def _fit(
-    columns: Floats, clusters: pd.Series, seed: int, groups: Codes | None = None, absorbed: Sequence[Codes] = ()
-) -> Slope:
+def _centred(table: pd.DataFrame, name: str) -> Floats:
+    values = _numbers(table, name)
+    return values - values.mean() if np.ptp(values) else np.zeros_like(values)
+
+
+def _fit(columns: Floats, clusters: pd.Series, absorbed: Sequence[Codes] = ()) -> Slope:
     """`columns` are the term, the outcome, and whatever is fitted beside the term.
 
-    Each of `groups` has a level of its own. Taking away their means fits those without a column for each. The
-    `absorbed` groups are fitted once, and not again in each resample.
+    By the Frisch-Waugh-Lovell theorem, the slope is that on the part of the term which the rest does not explain.
     """
     # At one size, so that no column is taken for another's rounding.
     sizes = np.linalg.norm(columns, axis=0)
-    columns = columns / np.where(sizes > 0, sizes, 1)
-    if groups is not None and absorbed:
-        rows = np.arange(len(columns))
-        design = hstack([csr_array((1 / np.sqrt(np.bincount(one))[one], (rows, one))) for one in (groups, *absorbed)])
-        fitted = [design @ lsmr(design, one, atol=1e-13, btol=1e-13, maxiter=5000)[0] for one in columns.T]
-        columns = columns - np.column_stack(fitted)
-    if groups is not None:
-        columns = columns - pd.DataFrame(columns).groupby(groups).transform("mean").to_numpy()
+    columns = _without_group_means(columns / np.where(sizes > 0, sizes, 1), absorbed)
     term, outcome, others = columns[:, 0], columns[:, 1], columns[:, 2:]
     if others.size:
-        left, spread, _ = np.linalg.svd(others, full_matrices=False)
-        others = left[:, spread > _NOTHING]
-    own = term - others @ (others.T @ term)
-    if own @ own <= _NOTHING:
+        directions, singular_values, _ = np.linalg.svd(others, full_matrices=False)
+        others = directions[:, singular_values > _NOTHING]
+    unexplained = term - others @ (others.T @ term)
+    own_share = float(unexplained @ unexplained)
+    if own_share <= _NOTHING:
         raise Unidentified
-    slope, units = float(own @ outcome / (own @ own)), float(sizes[1] / sizes[0])
-    slope = slope if abs(slope) > _NOTHING**2 else 0.0
+    slope = float(unexplained @ outcome / own_share)
+    units = float(sizes[1] / sizes[0])
 
-    cluster, names = pd.factorize(clusters.astype(str), sort=True)
-    count, basis = len(names), np.column_stack([own, outcome - slope * own, others])
-    shifts = _resampled_slopes(basis, cluster, groups, np.random.default_rng(seed))
+    cluster = pd.factorize(clusters.astype(str), sort=True)[0]
+    basis = np.column_stack([unexplained / math.sqrt(own_share), others])
+    error = _jackknife_error(basis, outcome - basis @ (basis.T @ outcome), cluster) / math.sqrt(own_share)
+    # Groups that reach across clusters have shrunk the residuals, and the jackknife does not fit them again.
+    crossing = sum(int((pd.Series(cluster).groupby(codes).nunique() > 1).sum()) for codes in absorbed)
+    error *= math.sqrt(len(cluster) / max(1, len(cluster) - crossing))
     # Where a few clusters hold most of the term's variation, they are all that the error is learnt from.
-    leverage = np.bincount(cluster, own**2)
+    leverage = np.bincount(cluster, unexplained**2)
     degrees = max(1.0, float(leverage.sum() ** 2 / (leverage**2).sum()) - 1)
-    # A group that lies within one cluster is resampled with it, and so uses none up.
-    sets = [] if groups is None else [groups, *absorbed]
-    levels = [int((pd.Series(cluster).groupby(codes).nunique() > 1).sum()) for codes in sets]
-    bounded = count > 1 + others.shape[1] + sum(levels) and len(shifts) >= RESAMPLES / 2
-    # What was fitted once has shrunk the residuals, as no resample shows.
-    spare = count - sum(levels[:1])
-    widening = count / (count - 1) * spare / (spare - sum(levels[1:])) if bounded else math.inf
-    error = units * float(shifts.std(ddof=1)) * math.sqrt(widening) if bounded else math.inf
-    return Slope(units * slope, error, degrees, count, own_share=float(own @ own))
+    return Slope(
+        slope=units * slope if abs(slope) > _NOTHING**2 else 0.0,
+        error=units * error if math.isfinite(error) else math.inf,
+        degrees=degrees,
+        clusters=len(leverage),
+        own_share=own_share,
+    )
 
 
-def _resampled_slopes(basis: Floats, cluster: Codes, groups: Codes | None, rng: np.random.Generator) -> Floats:
-    """A resample in which the term has no slope is left out."""
-    order = np.arange(len(basis)) if groups is None else np.argsort(groups)
-    basis, cluster, count, size = basis[order].T.copy(), cluster[order], cluster.max() + 1, basis.shape[1]
-    slopes = []
-    for block in np.array_split(
-        np.arange(RESAMPLES), min(RESAMPLES, math.ceil(RESAMPLES * basis.size / _VALUES_AT_ONCE))
-    ):
-        drawn = rng.integers(count, size=(len(block), count)) + count * np.arange(len(block))[:, None]
-        weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).take(cluster, 1).astype(float)
-        weighted = weights[:, None, :] * basis  # [resample, column, row]
-        total = weighted @ basis.T
-        if groups is not None:
-            starts = np.unique(groups[order], return_index=True)[1]
-            sums, members = np.add.reduceat(weighted, starts, axis=2), np.add.reduceat(weights, starts, axis=1)
-            total -= sums / np.maximum(members, 1)[:, None, :] @ sums.transpose(0, 2, 1)
-        # The ridge only keeps a group that was not drawn from making the system singular.
-        fitted = np.linalg.solve(total[:, 2:, 2:] + 1e-10 * np.eye(size - 2), total[:, 2:, :2])
-        spread, joint = (total[:, :1, :2] - total[:, :1, 2:] @ fitted)[:, 0].T
-        usable = spread > _NOTHING * (basis[0] @ basis[0])
-        slopes.append(joint[usable] / spread[usable])
-    return np.concatenate(slopes)
+def _without_group_means(columns: Floats, groupings: Sequence[Codes]) -> Floats:
+    """The residuals after fitting a level for every group of every grouping."""
+    if not groupings:
+        return columns
+    rows = np.arange(len(columns))
+    design = hstack([csr_array((1 / np.sqrt(np.bincount(codes))[codes], (rows, codes))) for codes in groupings])
+    fitted = [design @ lsmr(design, column, atol=1e-13, btol=1e-13, maxiter=5000)[0] for column in columns.T]
+    return columns - np.column_stack(fitted)
+
+
+def _jackknife_error(basis: Floats, residuals: Floats, cluster: Codes) -> float:
+    """Of the first coefficient on an orthonormal `basis` [row, column], leaving out one cluster at a time.
+
+    This is the cluster-robust error known as CR3. It is infinite if there is no slope without some one cluster.
+    """
+    # The ridge only keeps a group that lies within the cluster from making the system singular.
+    identity = (1 + 1e-10) * np.eye(basis.shape[1])
+    shifts = []
+    for rows in np.split(np.argsort(cluster), np.cumsum(np.bincount(cluster))[:-1]):
+        sensitivity = np.linalg.solve(identity - basis[rows].T @ basis[rows], identity[0])
+        if sensitivity[0] > 1 / _NOTHING:
+            return math.inf
+        shifts.append(sensitivity @ basis[rows].T @ residuals[rows])
+    return math.sqrt((len(shifts) - 1) * np.var(shifts))

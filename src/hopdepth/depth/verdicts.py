@@ -24,15 +24,13 @@ class Fit:
     of_crossed: Slope | None
 
 
-def fit_all(samples: Sequence[Sample], seed: int) -> list[Fit]:
+def fit_all(samples: Sequence[Sample]) -> list[Fit]:
     fits = []
     for sample in samples:
         known, crossed = sample.depths.dropna(subset="depth"), sample.depths[sample.depths.crossed]
         for term, beside in sample.fits:
-            of_all = fit(known, seed, term, beside)
-            fits.append(
-                Fit(sample, term, of_all, of_all if len(crossed) == len(known) else fit(crossed, seed, term, beside))
-            )
+            of_all = fit(known, term, beside)
+            fits.append(Fit(sample, term, of_all, of_all if len(crossed) == len(known) else fit(crossed, term, beside)))
     return fits
 
 

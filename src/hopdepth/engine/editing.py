@@ -100,7 +100,9 @@ class _Change:
         places = [torch.as_tensor(one, device=value.device) for one in index]
         return value.index_put(tuple(places), new, accumulate=isinstance(first, Add)).flatten(1)
 
-    def add_update(self, inputs: _Kept, sources_inputs: _Kept, sources_outputs: _Kept, local: Indices, value: Tensor) -> Tensor:
+    def add_update(
+        self, inputs: _Kept, sources_inputs: _Kept, sources_outputs: _Kept, local: Indices, value: Tensor
+    ) -> Tensor:
         """The rows become their block's input, plus what that block added to their sources'."""
         into = local[np.concatenate(self.into)]
         if not len(here := np.flatnonzero(into >= 0)):

@@ -66,7 +66,9 @@ def run(
 
         def work(chunk: slice, chosen: list[Run] = chosen, packs: bool = packs) -> list[Tensor]:
             with torch.no_grad():
-                values = (partial(packed_pass, known=known) if packs else plain_pass)(model, prompts, chosen[chunk], read)
+                values = (partial(packed_pass, known=known) if packs else plain_pass)(
+                    model, prompts, chosen[chunk], read
+                )
             progress.advance(len(chosen[chunk]))
             return values
 

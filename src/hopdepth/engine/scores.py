@@ -67,6 +67,15 @@ class Scores:
             return self.top_candidate(self.model.require_finite(self.model.logits(states)))
         return self._best_of(self.model.require_finite(self.model.token_logits(states, self.choices)))
 
+    def lead(self, logits: Tensor) -> Tensor:
+        """The answer's logit less that of its best rival, at the token where the two are closest."""
+        log_p = logits.log_softmax(-1)
+        is_rival = self.offered & (self.choices != self.token[:, None])
+        going_on = log_p.gather(1, self.choices).masked_fill_(~is_rival, -torch.inf).amax(-1)
+        best_rival = torch.maximum(going_on, self._stopping(log_p, self.may_stop & (self.token != STOP)))
+        leads = (self._of_steps(log_p) - best_rival).where(self.token != ELSEWHERE, torch.inf)
+        return leads.new_full((len(self.parting),), torch.inf).scatter_reduce_(0, self.story, leads, "amin")
+
     def log_probability(self, log_p: Tensor) -> Tensor:
         return self._summed(self._of_steps(log_p).where(self.scored, 0))
 

@@ -68,7 +68,6 @@ class Evidence:
     plan: Observed
     verdicts: pd.DataFrame
     depths: pd.DataFrame
-    seed: int
     plausible: float
 
     def has(self, *files: str) -> bool:
@@ -90,10 +89,10 @@ class Evidence:
         return {story.id: story.answer for story in self.stories}
 
     def mean(self, by_story: pd.Series) -> Slope | None:
-        return cluster_mean(by_story, self.clusters[by_story.index], seed=self.seed) if len(by_story) else None
+        return cluster_mean(by_story, self.clusters[by_story.index]) if len(by_story) else None
 
     def gap(self, table: pd.DataFrame, term: str, *beside: str) -> Slope | None:
-        return fit(table, self.seed, term, beside)
+        return fit(table, term, beside)
 
     def plausibility(self, regime: str) -> pd.DataFrame:
         return plausibility_depth(self.table(regime), self.plausible).set_index("story_id")

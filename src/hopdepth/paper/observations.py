@@ -104,7 +104,7 @@ def _other_tokens_carry_it(model: Evidence) -> Iterator[Check]:
     def checks(direction: str) -> Iterator[Check]:
         for regime in REGIMES:
             spans = model.measured(regime, "span", direction).dropna(subset="depth")
-            mean = cluster_mean(spans.depth, spans.cluster, seed=model.seed) if len(spans) else None
+            mean = cluster_mean(spans.depth, spans.cluster) if len(spans) else None
             yield between(f"{regime}: span from the {direction}", mean, 1)
         yield from _full_mixes_longer(model, direction)
 

@@ -10,11 +10,12 @@ from matplotlib.figure import Figure
 from hopdepth.errors import HopdepthError
 from hopdepth.intervals import mean_depths, mean_interval
 from hopdepth.plots.data import Spec
-from hopdepth.plots.kinds import conclusions, windows
+from hopdepth.plots.kinds import conclusions, shares, windows
 from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette, legend
 from hopdepth.plots.page import page
 from hopdepth.plots.style import distinct_colours, theme
 from hopdepth.tasks.levels import levels_of, nearest
+from hopdepth.tasks.task import Wording
 
 Plot = Callable[..., Figure]
 
@@ -66,7 +67,13 @@ def plot_means(means: pd.DataFrame, model: str) -> Figure:
         )
 
 
-def plot_windows(shares: pd.DataFrame, model: str) -> Figure:
+def plot_shares(table: pd.DataFrame, model: str, wording: Wording) -> Figure:
     with theme():
-        named = shares.assign(model="", regime="", seed=None, task="")
-        return windows.draw(named, Spec("", f"Blocks of {model} that cannot be run side by side"))
+        named = table.assign(model=model, regime="", seed=None, task="")
+        return shares.draw(named, Spec("", "Each block's share of the effect", wording=wording))
+
+
+def plot_windows(table: pd.DataFrame, model: str) -> Figure:
+    with theme():
+        named = table.assign(model="", regime="", seed=None, task="")
+        return windows.draw(named, Spec("", f"Blocks of {model} that cannot run in parallel"))

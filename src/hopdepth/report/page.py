@@ -80,7 +80,7 @@ def report(
             examples=list(filter(None, (_example(label, *own) for label, own in reversed(examples.items())))),
             scoring=_SCORING[config["task"]["whole_answers"]] if own_file or surveyed else _PAPERS_SCORING,
             headline=figures.pop("survey" if surveyed else "conclusions", None),
-            evidence=[figures.pop(name) for name in ("conclusions", "windows") if name in figures],
+            evidence=[figures.pop(name) for name in ("conclusions", "shares", "windows") if name in figures],
             lens=figures.pop("depth_answer", None),
             answers={} if surveyed else answers(read_table(depth / "verdicts.parquet")),
             figures=list(figures.values()),

@@ -54,6 +54,7 @@ class Layout:
     caption: str
     columns: dict[str, tuple[str, Cell]]  # by heading: its name in the CSV, and its text
     rows: str = ""  # a query, if only some are shown
+    optional: tuple[str, ...] = ()  # headings that are left out if their column is empty
 
 
 LAYOUTS = {
@@ -63,7 +64,9 @@ LAYOUTS = {
         "whether a model computes deeper.",
         _MODEL
         | {"Task": _of("task"), "Conclusion": _of("conclusion"), "Right": _share("candidate_accuracy")}
-        | {"Steps": _slope("steps"), "Cutoff": _slope("cutoff"), "Probe": _slope("probe"), "Lens": _slope("answer")},
+        | {"Steps": _slope("steps"), "Cutoff": _slope("cutoff"), "Path": _slope("path"), "Lens": _slope("answer")}
+        | {"Probe": _slope("probe")},
+        optional=("Probe",),
     ),
     "comparisons": Layout(
         "Do the models differ?",
@@ -148,5 +151,10 @@ def readable(path: Path) -> tuple[list[tuple[str, str]], list[list[str]]]:
     """Its headings, each with the CSV's name for it, and its rows."""
     layout, table = LAYOUTS[path.stem], pd.read_csv(path, dtype={"revision": str}, keep_default_na=False, na_values="")
     table = table.query(layout.rows) if layout.rows else table
-    rows = [[cell(row) for _, cell in layout.columns.values()] for _, row in table.iterrows()]
-    return [(heading, name) for heading, (name, _) in layout.columns.items()], rows
+    columns = {
+        heading: column
+        for heading, column in layout.columns.items()
+        if heading not in layout.optional or table[column[0]].notna().any()
+    }
+    rows = [[cell(row) for _, cell in columns.values()] for _, row in table.iterrows()]
+    return [(heading, name) for heading, (name, _) in columns.items()], rows

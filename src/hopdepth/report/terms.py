@@ -11,7 +11,8 @@ _EVERYDAY = {"Story", "Task", "Study", "Pair", "Site", "Block, layer", "State", 
 _ALSO = {
     "Logit lens": "lens",
     "Activation patching": "patch",
-    "Lead": r"lead\b",
+    "Effect": r"(the|an|its) effect",
+    "Share": r"(block's|line's) share",
     "Twins": "twin",
     "Candidates": "candidate",
 }

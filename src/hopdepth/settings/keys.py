@@ -143,6 +143,7 @@ class DepthKeys(Section):
     hops: Hops = key([2, 3, 4, 5], "Hop counts of the `strict`, `matched` and `binding` test stories")
     per_hop: Stories = key(21, "Stories for each. A multiple of 21 balances 7 answers and 3 lengths")
     skipping: Switch = key(False, "Also leave out each block in turn. With L layers that costs as much as L/2 lenses")
+    probe: Switch = key(False, "Also give a linear probe's depth beside each conclusion. It decides nothing")
     plausible: Share = key(0.5, "The probability of the candidates at which a layer's prediction is plausible")
     margin: Annotated[Share | None, Nullable, Must("null or a number between 0 and 1")] = key(
         None, "The [margin](../docs/depth.md#slopes), as a share of the layers for each hop; null is the usual one"
@@ -151,7 +152,7 @@ class DepthKeys(Section):
 
 class PointerKeys(Section):
     hops: Hops = key([2, 3, 4, 5], "Hop counts of the [`pointer` task](../docs/tasks.md#pointer)'s test stories")
-    per_hop: Stories = key(200, "Stories for each. The probe needs some hundreds in all")
+    per_hop: Stories = key(200, "Stories for each")
 
 
 class ScratchKeys(Section):

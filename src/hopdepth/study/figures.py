@@ -20,7 +20,7 @@ from hopdepth.study.subjects import STAND_IN, Subject
 from hopdepth.tasks.registry import OWN, PAPER, pair_kinds, tasks
 
 _DEPTH_TABLES = ("verdicts", "slopes", "depths")
-_CONCLUDED = ("conclusions", "means", "windows")
+_CONCLUDED = ("conclusions", "means", "shares", "windows")
 
 
 @dataclass(frozen=True)

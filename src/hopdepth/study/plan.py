@@ -297,7 +297,7 @@ class Study:
         shown["survey"]["tasks"] = [one.model_dump(exclude_defaults=True) for one in self.config.survey.tasks]
         if self.survey:
             kept = ("preset", "seed", "models", "stand_ins", "survey", "task", "plots", "compute")
-            return {key: shown[key] for key in kept} | {"depth": self.config.values("depth.margin")}
+            return {key: shown[key] for key in kept} | {"depth": self.config.values("depth.margin", "depth.probe")}
         if self.own:
             unused = {"stories", "pointer", "scratch", "survey"}
             shown = {key: value for key, value in shown.items() if key not in unused}

@@ -13,6 +13,7 @@ from hopdepth.loading.manifests import folders
 from hopdepth.loading.tokenizer import load_reader
 from hopdepth.patching.pairs import encode_records
 from hopdepth.prompts.answers import encode_stories
+from hopdepth.prompts.decisions import encode_decisions
 from hopdepth.prompts.prompting import Prompting
 from hopdepth.runtime.files import digest, write_text
 from hopdepth.settings.keys import Config
@@ -35,6 +36,10 @@ def check_task(manifest: dict[str, Any], config: Config, context: dict[str, Any]
     task = read_task(config.task, config.seed, finetuning=context["finetuning"])
     reader = load_reader(manifest["name"], folders(manifest), prompting)
     encode_stories(reader, Stories.of([*task.test, *task.train]))
+    test = Stories.of(task.test)
+    pairs = [(story, other) for story, other in zip(test.each, test.pairing.others, strict=True) if other]
+    prompts = [other.prompt for _, other in pairs]
+    encode_decisions(reader, prompts, [other.answer for _, other in pairs], [story.answer for story, _ in pairs])
     for reason, count in Counter(one for one in encode_records(reader, task.pairs) if isinstance(one, str)).items():
         log.warning("Patching skips and counts %d of %d pairs, whose prompts %s.", count, len(task.pairs), reason)
     write_text(note, "")

@@ -33,7 +33,8 @@ def conclusion_cases(study: Study) -> list[Case]:
         if study.concludes(variant, stories):
             seed = variant.seed if variant.finetuned else None
             who = Who(study.subject(variant.model).label, variant.regime_label, seed)
-            cases.append(Case(who, task, described.path, _tables(study, concluding_tables(), variant, stories), label))
+            tables = _tables(study, concluding_tables(probe=study.config.depth.probe), variant, stories)
+            cases.append(Case(who, task, described.path, tables, label))
     if not cases:
         raise HopdepthError("With these depth.models and depth.on_family, no model gets a conclusion on any task.")
     return cases

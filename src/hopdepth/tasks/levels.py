@@ -1,12 +1,12 @@
-"""Grouping difficulties that are too many to draw or to patch one by one."""
+"""Grouping difficulties that are too many to take one by one."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-_MOST_FRACTIONS, _BINS, _MOST_LEVELS = 8, 5, 16
+_MOST_FRACTIONS, _BINS = 8, 5
+_NEIGHBOURS = 20
 
 
 def levels_of(difficulties: Sequence[float]) -> list[float]:
@@ -22,8 +22,23 @@ def nearest(difficulties: Sequence[float] | pd.Series, levels: Sequence[float]) 
     return [levels[index] for index in np.searchsorted(np.add(levels[1:], levels[:-1]) / 2, np.asarray(difficulties))]
 
 
-def level_numbers(difficulties: pd.Series) -> NDArray[np.int64]:
-    """Each story's level, from 0. Many difficulties are joined into a few levels of about one size."""
-    if difficulties.nunique() > _MOST_LEVELS:
-        difficulties = difficulties.rank() * _MOST_FRACTIONS // (len(difficulties) + 1)
-    return np.unique(difficulties, return_inverse=True)[1]
+def share_nearby(holds: pd.Series, difficulty: pd.Series) -> pd.Series:
+    """For each story, the share of those of about its difficulty for which something `holds`.
+
+    The weights fall to 0 at a twentieth of the range, or at the 20th nearest story if that is further. So whole
+    numbers usually stand alone, and moving the difficulties a little moves the shares a little.
+    """
+    if difficulty.nunique() < 2:
+        return pd.Series(holds.mean(), holds.index, float)
+    levels = holds.astype(float).groupby(difficulty).agg(["sum", "size"])
+    values, totals, sizes = levels.index.to_numpy(float), levels["sum"].to_numpy(), levels["size"].to_numpy()
+    ordered = np.sort(difficulty.to_numpy(float))
+    shares = []
+    for value in values:
+        place = np.searchsorted(ordered, value)
+        distances = np.sort(np.abs(ordered[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS] - value))
+        reach = max(distances[:_NEIGHBOURS][-1], np.ptp(ordered[[0, -1]]) / _NEIGHBOURS)
+        near = slice(*np.searchsorted(values, [value - reach, value + reach]))
+        weights = 1 - np.abs(values[near] - value) / reach
+        shares.append(weights @ totals[near] / (weights @ sizes[near]))
+    return difficulty.map(pd.Series(shares, levels.index))

@@ -15,6 +15,7 @@ from hopdepth.errors import HopdepthError, listed
 from hopdepth.runtime.files import PathLike
 from hopdepth.tasks.candidates import Candidates, candidates_for
 from hopdepth.tasks.own.covariates import covariate, named_details
+from hopdepth.tasks.pairing import Pairing
 from hopdepth.tasks.records import Story, load_stories
 from hopdepth.tasks.registry import task_of, tasks
 from hopdepth.tasks.shortcuts import chance, mention_guesses, mentions
@@ -54,6 +55,10 @@ class Stories:
         if all("twin" in story.details for story in self.each):
             table["twin"] = [str(story.details["twin"]) for story in self.each]
         return table.assign(difficulty=table[self.task.fits[0][0]])
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        return Pairing.of(self.each, self.candidates, self.task, self.table.difficulty)
 
     @cached_property
     def cluster_numbers(self) -> NDArray[np.int64]:

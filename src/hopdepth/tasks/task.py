@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -14,6 +15,7 @@ from hopdepth.runtime.text import straight
 from hopdepth.settings.keys import Config
 from hopdepth.tasks.records import Counterfactual, Pair, Story
 
+_MOST_CHANGED_WORDS = 4  # by a generated counterfactual
 Counts = list[tuple[int, int]]  # (hops, how many stories)
 Fits = tuple[tuple[str, tuple[str, ...]], ...]  # each term that gets a slope, and what is fitted beside it
 
@@ -110,7 +112,14 @@ class Task:
             )
         if prompt == story.prompt or straight(answer) == straight(story.answer):
             return None
+        if self.is_outdated(prompt, story):
+            return self.minimal_change(story)
         return Counterfactual(prompt, answer)
+
+    def is_outdated(self, counterfactual: str, story: Story) -> bool:
+        """Whether a generated story was rewritten while its counterfactual was not, so that they are no pair."""
+        story_words, other_words = Counter(story.prompt.split()), Counter(counterfactual.split())
+        return max((story_words - other_words).total(), (other_words - story_words).total()) > _MOST_CHANGED_WORDS
 
     def minimal_change(self, story: Story) -> Counterfactual | None:
         """A generated story with only the fact that decides its answer changed, worked out from its text."""

@@ -33,7 +33,8 @@ def logit_lens(
 
 def lens_tables(trial: Trial) -> list[pd.DataFrame]:
     def tables(chunk: range) -> list[pd.DataFrame]:
-        found, rows = trial.unedited(chunk), trial.by_layer(chunk)
+        found = trial.unedited(chunk, updates="residual" in trial.tables)
+        rows = trial.by_layer(chunk)
         cluster = trial.stories.cluster_numbers[chunk.start : chunk.stop].repeat(trial.model.layers + 1)
         values = trial.model.require_finite(trial.judged(chunk, found["states"], partial(_read_out, trial.readout)))
         lens = pd.DataFrame(values.flatten(0, 1).double().numpy(), columns=_COLUMNS)

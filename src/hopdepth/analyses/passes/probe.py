@@ -11,6 +11,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from hopdepth.analyses.passes.trial import Trial
+from hopdepth.engine.run import run
+from hopdepth.engine.sites import Read
+from hopdepth.runtime.files import digest
 from hopdepth.tasks.sets import Stories
 
 log = logging.getLogger(__name__)
@@ -22,20 +25,28 @@ _VALUES_AT_ONCE = 2**20
 _ROUNDING = 1e-5  # of the states' size: a dimension that varies less is not blown up to the size of the others
 
 
-def folds_of(clusters: Sequence[str], seed: int) -> NDArray[np.int64]:
-    """A cluster stays in one fold."""
-    codes, names = pd.factorize(pd.Series(clusters), sort=True)
-    return np.random.default_rng(seed).permutation(len(names))[codes] % FOLDS
+def folds_of(clusters: Sequence[str]) -> NDArray[np.int64]:
+    """A cluster stays in one fold. They are dealt out in the order of their digests, which no seed or sorting moves."""
+    return pd.factorize(pd.Series(list(map(digest, clusters))), sort=True)[0] % FOLDS
 
 
 def probe_table(trial: Trial) -> pd.DataFrame:
-    passes = zip(trial.chunks, trial.all_unedited(), strict=True)
-    states = torch.cat([found["states"][trial.encoded(chunk).parting_rows] for chunk, found in passes])
-    right = probe(states, trial.stories, seed=trial.seed)
+    model = trial.model
+
+    def final_states(chunk: range) -> list[pd.DataFrame]:
+        scoring = trial.encoded(chunk)
+        rows = scoring.rows
+        reads = [Read(layer) for layer in range(model.layers + 1)]
+        states = torch.stack(run(model, [rows[row] for row in scoring.parting_rows], reads), dim=1)
+        return [pd.DataFrame({"value": model.require_finite(states).float().cpu().ravel().numpy()})]
+
+    (values,) = trial.by_chunks("probe", final_states)
+    states = torch.tensor(values.value.to_numpy()).view(len(trial.stories), model.layers + 1, -1)
+    right = probe(states, trial.stories)
     return trial.by_layer(range(len(states))).assign(right=pd.array(right.ravel(), dtype="boolean"))
 
 
-def probe(states: Tensor, stories: Stories, *, seed: int) -> NDArray[np.float64]:
+def probe(states: Tensor, stories: Stories) -> NDArray[np.float64]:
     """[story, layer]: 1 where a classifier fitted on the other folds is right. NaN if none can be fitted."""
     (codes, answers), clusters = pd.factorize(stories.table.answer, sort=True), stories.table.cluster.tolist()
     if len(set(clusters)) < _FEWEST_CLUSTERS or len(answers) < 2:
@@ -49,7 +60,7 @@ def probe(states: Tensor, stories: Stories, *, seed: int) -> NDArray[np.float64]
     known = {answer: code for code, answer in enumerate(answers)}
     sets = [torch.tensor([known[word] for word in own if word in known]) for own in stories.candidates.sets]
     offered, own = pad_sequence(sets, batch_first=True, padding_value=-1), torch.tensor(stories.candidates.codes)
-    truth, folds = torch.as_tensor(codes), torch.as_tensor(folds_of(clusters, seed))
+    truth, folds = torch.as_tensor(codes), torch.as_tensor(folds_of(clusters))
     right = torch.empty(states.shape[:2], dtype=torch.double)
     for layer in range(states.shape[1]):
         features = states[:, layer].double()

@@ -5,6 +5,7 @@ import pandas as pd
 from hopdepth.analyses.passes.trial import Trial
 from hopdepth.engine.run import run
 from hopdepth.engine.sites import Read
+from hopdepth.runtime.files import digest
 from hopdepth.tasks.sets import Stories
 
 _MOST_SCRAMBLED = 200
@@ -15,7 +16,8 @@ def reading_table(trial: Trial) -> pd.DataFrame:
     model, stories, scoring = trial.model, trial.stories, trial.scoring
     lengths = [len(prompt) + one.parting for prompt, one in zip(scoring.prompts, scoring.judgings, strict=True)]
     table = pd.DataFrame({"story_id": stories.table.index, "tokens": lengths})
-    sample, right = stories.each[:: -(-len(stories) // _MOST_SCRAMBLED)], {}
+    sample = sorted(stories.each, key=lambda story: digest([story.prompt, story.id]))[:_MOST_SCRAMBLED]
+    right = {}
     if changed := [one for story in sample if (one := stories.task.scrambled(story, seed=trial.seed))]:
         other = Trial(model, Stories.of(changed, stories.task), ())
         (states,) = run(model, other.scoring.rows, [Read(model.layers)])

@@ -1,5 +1,6 @@
-"""One model on one set of stories. The stories are encoded once, and their unedited pass serves every measure."""
+"""One model on one set of stories, with the tables that have been worked out for them."""
 
+import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,25 +11,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from hopdepth.analyses.chunks import resumable, was_kept
-from hopdepth.analyses.leads import Floats
-from hopdepth.analyses.passes.choices import Choices
+from hopdepth.analyses.chunks import resumable
 from hopdepth.analyses.registry import writer_of
 from hopdepth.engine.chunks import in_chunks
 from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.run import run
 from hopdepth.engine.scores import Scores
-from hopdepth.engine.sites import ATTENTION, BLOCK, EVERY, Read
+from hopdepth.engine.sites import BLOCK, EVERY, Read
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.answers import Scoring, encode_stories
 from hopdepth.runtime.files import PathLike, digest, file_digest
 from hopdepth.runtime.locations import PACKAGE
-from hopdepth.runtime.progress import Progress
 from hopdepth.settings.keys import Config
-from hopdepth.tasks.sets import ABOVE_CHANCE, Stories
+from hopdepth.tasks.sets import Stories
 
 Readout = Callable[[Model, Tensor, int], Tensor]  # from the model, states [row, width] and their layer to logits
 STORIES_IN_A_CHUNK = 100
@@ -44,7 +41,21 @@ class Trial:
     folder: Path | None = None  # for finished chunks. It must serve this trial alone
     position: int = -1  # the token of each prompt that is taken as its last
     settings: Mapping[str, object] = field(default_factory=dict)  # those that the analyses name, by their last names
-    _passes: dict[range, dict[str, Tensor]] = field(default_factory=dict)
+    _finished: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Worked out when it is first asked for, so that one analysis can build on another's."""
+        if name not in self._finished:
+            analysis = writer_of(name)
+            assert analysis
+            tables = zip(analysis.tables, analysis.run(self), strict=False)
+            self._finished.update({written: table for written, table in tables if table is not None})
+        return self._finished[name]
+
+    @property
+    def is_for_a_conclusion(self) -> bool:
+        """Then the causal measures are spared if the model only guesses, as no conclusion would use them."""
+        return "reading" in self.tables
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -92,54 +103,17 @@ class Trial:
 
         return torch.cat(in_chunks(self.model, scoring.counts * (1 + self.model.readout_rows), work))
 
-    def unedited(self, chunk: range) -> dict[str, Tensor]:
-        """`states` [row, layer, width] at each row's last token, and what else the `tables` need of this pass."""
-        if set(self.tables) <= {"lens", "residual"}:  # which use it once
-            return self._pass(chunk)
-        if chunk not in self._passes and self.folder:
-            kept = self.folder / "pass" / f"chunk-{chunk.start}"
-            was_kept(kept, lambda scratch: save_file(self._pass(chunk), scratch / "tensors"))
-            self._passes[chunk] = load_file(kept / "tensors")
-        return self._passes.get(chunk) or self._passes.setdefault(chunk, self._pass(chunk))
-
-    def all_unedited(self) -> list[dict[str, Tensor]]:
-        progress, found = Progress(len(self.stories), "stories"), []
-        for chunk in self.chunks:
-            found.append(self.unedited(chunk))
-            progress.advance(len(chunk))
-        return found
-
-    @cached_property
-    def _last_states(self) -> Tensor:
-        return torch.cat([one["states"][:, -1] for one in self.all_unedited()])
-
-    @property
-    def is_guessing(self) -> bool:
-        last = self._last_states[:, None]
-        right = self.judged(range(len(self.stories)), last, lambda scores, one, _: scores.top_candidate_for(one))
-        return float(right.double().mean()) <= self.stories.chance + ABOVE_CHANCE
-
-    @cached_property
-    def choices(self) -> Choices:
-        return Choices.of(self.model, self.scoring, self._last_states)
-
-    @cached_property
-    def intact_logits(self) -> Floats:
-        return self.choices.logits(np.arange(len(self.choices.rows)), self._last_states[self.choices.rows])
-
-    def _pass(self, chunk: range) -> dict[str, Tensor]:
-        model, scoring, layers = self.model, self.encoded(chunk), range(self.model.layers + 1)
+    def unedited(self, chunk: range, *, updates: bool = False) -> dict[str, Tensor]:
+        """`states` [row, layer, width] at each row's last token. With `updates`, also each block's at every token."""
+        model = self.model
+        layers = range(model.layers + 1)
         reads = {f"state {layer}": Read(layer) for layer in layers}
-        if "cutoff" in self.tables:
-            reads |= {f"attention {layer}": Read(layer, ATTENTION) for layer in model.layers_with(ATTENTION)}
-        if "residual" in self.tables:
+        if updates:
             reads |= {f"update {layer}": Read(layer, BLOCK, EVERY, then=_update) for layer in layers[1:]}
-        found = dict(zip(reads, (one.cpu() for one in run(model, scoring.rows, list(reads.values()))), strict=True))
-        for name in (name for name in reads if name.startswith("attention")):
-            handed = found[name][scoring.parting_rows].double()
-            found[name] = torch.stack([handed[0], handed.sum(0)])  # the first story's, and the sum over stories
-        states = torch.stack([found.pop(f"state {layer}") for layer in layers], dim=1)
-        return found | {"states": model.require_finite(states)}
+        values = run(model, self.encoded(chunk).rows, list(reads.values()))
+        by_name = {name: value.cpu() for name, value in zip(reads, values, strict=True)}
+        states = torch.stack([by_name.pop(f"state {layer}") for layer in layers], dim=1)
+        return by_name | {"states": model.require_finite(states)}
 
 
 def _update(block: Tensor) -> Tensor:
@@ -162,12 +136,10 @@ def tables_of(
     settings: Mapping[str, object] | None = None,
 ) -> dict[str, pd.DataFrame]:
     """These tables, for the library and the workflow alike. `settings` are by default those of the default config."""
-    writers, found = list(dict.fromkeys(filter(None, map(writer_of, tables)))), dict[str, pd.DataFrame | None]()
-    usual = Config().values(*(key for analysis in writers for key in analysis.settings))
-    trial = Trial(model, stories, tables, seed, readout, folder, settings={**usual, "seed": seed, **(settings or {})})
-    for analysis in writers:
-        found |= dict(zip(analysis.tables, analysis.run(trial), strict=False))
-    return {name: table for name, table in found.items() if table is not None}
+    keys = [key for analysis in map(writer_of, tables) if analysis for key in analysis.settings]
+    settings = {**Config().values(*keys), "seed": seed, **(settings or {})}
+    trial = Trial(model, stories, tables, seed, readout, folder, settings=settings)
+    return {name: trial.table(name) for name in tables}
 
 
 @analysing
@@ -176,15 +148,12 @@ def folder_for(
 ) -> Path:
     """One that serves only this trial. A model in memory is known by its weights, and by what it makes of a story."""
     first = Trial(model, Stories.of(stories.each[:1]), ["lens"])
-    states = first.unedited(range(1))["states"]
-    read = [
-        (readout or (lambda *_: states))(model, states[:, layer].to(model.device), layer)
-        for layer in range(model.layers)
-    ]
-    sums = [float(one.double().square().sum()) for one in (*read, *model.network.parameters()) if not one.is_meta]
+    states = first.unedited(range(1))["states"][0].to(model.device)
+    read_out = [readout(model, states[layer, None], layer) for layer in range(model.layers)] if readout else []
     code = [file_digest(path) for path in sorted(PACKAGE.rglob("*.py"))]
     about = [
-        [(s.id, s.prompt, s.answer, float(s.hops)) for s in stories.each],
+        [(story.id, story.prompt, story.answer, float(story.hops)) for story in stories.each],
+        list(map(str, stories.pairing.others)),
         stories.candidates.sets,
         stories.candidates.codes,
         stories.cluster_numbers.tolist(),
@@ -193,4 +162,12 @@ def folder_for(
         sorted(tables),
         int(seed),
     ]
-    return Path(parent, digest([sums, code, about]))
+    tensors = [states, *read_out, *model.network.parameters(), *model.network.buffers()]
+    return Path(parent, digest([_content_digest(tensors), code, about]))
+
+
+def _content_digest(tensors: Sequence[Tensor]) -> str:
+    hashed = hashlib.sha256()
+    for tensor in (tensor for tensor in tensors if not tensor.is_meta):
+        hashed.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return hashed.hexdigest()

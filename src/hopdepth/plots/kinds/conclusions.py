@@ -22,10 +22,9 @@ def table(spec: Spec) -> pd.DataFrame:
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = (
         "Mean depth and 95% band, over the stories that each slope rests on. The steps are the blocks that must run "
-        "one after another, and decide whether a model computes deeper. The lens shows when the answer can be "
-        "read out, the cutoff how long the prompt is needed, and the probe when the answer is there in any linear "
-        "form. A probe that is set aside is left out. The slopes above a panel compare only stories with the same "
-        "answer, so they can differ from the lines."
+        "one after another, and decide whether a model computes deeper. The path is how many blocks a change goes "
+        "through, the cutoff how long the prompt is needed, and the lens when the answer can be read out. The slopes "
+        "above a panel compare only stories with the same answer, so they can differ from the lines."
     )
     seeds = seed_labels(data)
     names = (data.model + ", " + data.regime + seeds + "\n" + data.task + ": " + data.conclusion).str.replace(
@@ -48,9 +47,9 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
             panel.axes.plot(line.difficulty, line["mean"], marker=markers[measure], markersize=3.5, color=colour)
             panel.axes.fill_between(line.difficulty, line.low, line.high, color=colour, alpha=0.15, linewidth=0)
         first = panel.data.iloc[0]
-        panel.axes.set(
-            xlabel=first.axis, ylabel="Depth (layers)" if panel.leftmost else "", ylim=(0, 1.04 * first.layers)
-        )
+        # The path is no layer, and may lie outside their range.
+        limits = (min(0, panel.data["mean"].min()), 1.04 * max(first.layers, panel.data["mean"].max()))
+        panel.axes.set(xlabel=first.axis, ylabel="Depth (layers)" if panel.leftmost else "", ylim=limits)
         spec.label_levels(
             panel.axes.xaxis, MaxNLocator(6, integer=bool((panel.data.difficulty.dropna() % 1 == 0).all()))
         )

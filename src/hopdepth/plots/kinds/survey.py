@@ -12,6 +12,7 @@ from hopdepth.plots.style import legible
 
 _COLOURS = {
     "computes deeper": "#f4a582",
+    "needs more steps": "#e7d4e8",
     "computes later": "#fddbc7",
     "reads out later": "#fff3cd",
     "no effect": "#c7e9c0",

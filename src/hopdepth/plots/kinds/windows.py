@@ -1,4 +1,4 @@
-"""Which blocks cannot be run side by side: first block against last, a panel for each difficulty."""
+"""Which blocks cannot run in parallel: first block against last, a panel for each difficulty."""
 
 import numpy as np
 import pandas as pd
@@ -18,13 +18,13 @@ def table(spec: Spec) -> pd.DataFrame:
 
 def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     caption = (
-        "Each cell is a window of blocks, from its first to its last, that all read the same state. Red cells lose "
-        "the answer, so some of those blocks must run one after another. The nearer red comes to the diagonal, the "
-        "more steps a story takes."
+        "Each cell is a span of blocks, from its first to its last, that was run in parallel. Its colour is the share "
+        "of the pairs that tried it which lost over half of their effect. A red cell ends a stage, so the nearer red "
+        "comes to the diagonal, the more steps a story takes. No pair tried a white cell."
     )
     if data.empty:
         figure = page(spec, caption, 4, 0.5)
-        figure.empty = "no story is solved"
+        figure.empty = "no pair counts"
         return figure
     seeds = seed_labels(data)
     data = data.assign(who=(data.model + "\n" + data.regime + seeds + "\n" + data.task).str.strip())
@@ -32,7 +32,7 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
     data, place = data[place.notna()], place.dropna().astype(str)
     figure, panels = facets(
         spec,
-        f"{caption} n = {span(data.scouts)} stories a panel.",
+        f"{caption} n = {span(data.pairs)} pairs a cell.",
         data,
         column=place,
         row=data.who,

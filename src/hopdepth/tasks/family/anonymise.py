@@ -12,7 +12,7 @@ def anonymise_story(story: Story, *, seed: int) -> Story:
     aliases = _aliases(people, f"{seed}:{story.id}")
     details = story.details | {"people": [aliases[name] for name in people]}
     if "counterfactual" in details:
-        details["counterfactual"] = _rename(details["counterfactual"], aliases)
+        details["counterfactual"] = _rename(story.details["counterfactual"], aliases)
     return replace(story, prompt=_rename(story.prompt, aliases), details=details)
 
 

@@ -21,7 +21,6 @@ from hopdepth.tasks.records import Pair, Story
 from hopdepth.tasks.registry import OWN, tasks
 
 log = logging.getLogger(__name__)
-_COUNTERFACTUAL_KEYS = ("counterfactual", "counterfactual_answer")
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,8 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
 def _kept(story: Story, *keys: str) -> dict[str, Any]:
     """Only the details that are used, so that editing another column reruns nothing."""
     labels = {key: str(story.details[key]).strip() for key in keys if key in story.details}
-    counterfactual = {key: story.details[key] for key in _COUNTERFACTUAL_KEYS if key in story.details}
-    return _cluster(story) | labels | counterfactual
+    counterfactual = tasks()[OWN].counterfactual(story)
+    return _cluster(story) | labels | (counterfactual.as_details() if counterfactual else {})
 
 
 def _cluster(story: Story) -> dict[str, str]:

@@ -10,6 +10,9 @@ from hopdepth.tasks.task import PairKind, Task, Wording
 
 
 class Own(Task):
+    def is_outdated(self, counterfactual: str, story: Story) -> bool:
+        return False
+
     def examine(self, stories: Sequence[Story]) -> pd.DataFrame:
         return examine(stories)  # which leaves unchecked what is not a family story
 

@@ -24,7 +24,7 @@ class Told(NamedTuple):
     candidates: tuple[str, ...]
     shortcuts: dict[str, str]  # the answers of cheap rules that suit this task
     cluster: str = ""  # if it is more than the twins
-    covariates: dict[str, float] | None = None
+    covariates: dict[str, int] | None = None
 
 
 # From a generator, a difficulty and which wording. What it draws must not depend on the other two.

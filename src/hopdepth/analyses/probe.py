@@ -1,0 +1,39 @@
+"""From which layer a linear classifier finds the answer. It is measured only on request."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from hopdepth.analyses.analysis import EVIDENCE, Analysis, Measure
+from hopdepth.analyses.crossings import depth_table, stays_from
+from hopdepth.runtime.sizes import Group, Size
+from hopdepth.settings.keys import Config
+
+
+def run(trial: Any) -> list[pd.DataFrame]:
+    from hopdepth.analyses.passes.probe import probe_table
+
+    return [probe_table(trial)]
+
+
+def flops(size: Size, groups: Sequence[Group], config: Config) -> float:
+    return size.token_flops * sum(group.count * group.tokens for group in groups)
+
+
+def right_from(table: pd.DataFrame) -> pd.DataFrame:
+    """The layer from which the answer stays right. NaN for a story that could not be measured."""
+    depth = stays_from(table, table.right.fillna(False).astype(bool))
+    return depth_table(table, depth.where(table.right.notna().groupby(table.story_id).all()))
+
+
+_PROBE = Measure(
+    "probe",
+    "the layer at which a classifier finds the answer",
+    "",
+    right_from,
+    verdicts=None,
+    role=EVIDENCE,
+    keeps_up=0.7,
+)
+ANALYSIS = Analysis("probe", "stories", ("probe",), run, flops, measures=(_PROBE,), rule="probe")
