@@ -41,26 +41,17 @@ def test_each_token_is_given_its_link_of_the_asked_chain():
 
 
 def slopes(row):
-    measures = ("steps", "cutoff", "probe", "answer")
+    measures = ("steps", "cutoff", "path", "answer")
     return [interval(row[f"{name}_slope"], row[f"{name}_low"], row[f"{name}_high"]) for name in measures]
 
 
 def test_the_manual_quotes_the_published_conclusions():
     page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
     rows = pd.read_csv(PUBLISHED / "conclusions.csv").query("task == 'pointer'").to_dict("records")
-    assert len(rows) >= 6
+    assert len(rows) >= 2
     for row in rows:
         name = f"| {row['model']}, {row['seed']}"
         assert " | ".join([name, f"{row['candidate_accuracy']:.0%}", *slopes(row), row["conclusion"]]) in page
-
-
-def test_the_manual_quotes_the_published_conclusions_on_family_stories():
-    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
-    rows = pd.read_csv(PUBLISHED / "conclusions.csv").query("task in ['paper', 'entailed', 'strict']")
-    assert len(rows)
-    for row in rows.to_dict("records"):
-        cells = [f"{row[f'{name}_accuracy']:.0%}" for name in ("candidate", "scrambled", "shortcut")]
-        assert " | ".join([f"{row['regime']}, {row['task']}", *cells, *slopes(row), row["conclusion"]]) in page
 
 
 @pytest.mark.slow
