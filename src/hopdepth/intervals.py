@@ -68,6 +68,29 @@ def mean_depths(depths: pd.DataFrame) -> pd.DataFrame:
     return mean_interval(counted, ["measure", "difficulty"], "depth")
 
 
+def _pair_numbers(table: pd.DataFrame) -> pd.Series:
+    """Tables that were joined each count their pairs from 0, so a pair is known by its intact runs too."""
+    traits = ["hops", "pair", "source_logit_diff", "target_logit_diff", "intact_logit_diff", "source_top"]
+    pairs = table.groupby([name for name in traits if name in table], sort=False, dropna=False).ngroup()
+    cells = table[[name for name in _CELLS if name in table]].assign(pair=pairs)
+    is_control = table["control"].to_numpy(bool) if "control" in table else np.zeros(len(table), bool)
+    if cells[~is_control].duplicated().any():
+        raise HopdepthError(
+            "The table has one pair's cell more than once, as when tables of two sites are joined. Give mean_effects "
+            "each table by itself, or give every pair its own number in the column `pair`."
+        )
+    return pairs
+
+
+def _require_one_length(table: pd.DataFrame, pairs: pd.Series) -> None:
+    ends = table.assign(pair=pairs, hops=table.get("hops", 0)).groupby(["hops", "pair"], dropna=False).position.max()
+    if (ends.groupby("hops", dropna=False).nunique() > 1).any():
+        raise HopdepthError(
+            f"The pairs end at different positions, from {ends.min()} to {ends.max()}, so one position is not one "
+            "place in them. Give prompts of one length, or renumber the column `position` so that like tokens match."
+        )
+
+
 def mean_effects(table: pd.DataFrame, by: Sequence[str] | None = None) -> pd.DataFrame:
     """Over the pairs of a patching or knockout table: each cell's `mean`, its 95% interval, and the `pairs` in it.
 
@@ -79,13 +102,16 @@ def mean_effects(table: pd.DataFrame, by: Sequence[str] | None = None) -> pd.Dat
     keys = [name for name in _CELLS if name in table] if by is None else listed("by", by)
     if not keys or not set(keys) <= set(table):
         raise HopdepthError(f"by must be a list out of {list(table)}, not {keys}.")
+    pairs = _pair_numbers(table)
+    if "position" in keys:
+        _require_one_length(table, pairs)
     if "recovery" in table:
         value, weight = table.recovery, (table.source_logit_diff - table.target_logit_diff).abs()
     else:
         value, weight = table.logit_diff - table.intact_logit_diff, 1.0
     # By number, since a knockout's layers may be tuples, which cannot be sorted among numbers.
     cell = table.groupby(keys, sort=False, dropna=False).ngroup()
-    rows = pd.DataFrame({"cell": cell, "pair": table.get("pair", 0), "value": value, "weight": weight})
+    rows = pd.DataFrame({"cell": cell, "pair": pairs, "value": value, "weight": weight})
     rows = rows.groupby(["cell", "pair"], as_index=False).mean().assign(whole=0)
     means = balanced_mean_interval(rows, ["cell"], "value", stratum="whole", cluster="pair", weight=rows.weight)
     return (

@@ -224,13 +224,16 @@ class Editor:
         ]
 
     def blinded(self, layer: int, rows: Indices, mask: Tensor) -> Tensor:
-        """The mask [prompt, 1, token, token] that is added to attention's scores."""
+        """The mask [prompt, 1, token, token] that is added to attention's scores, or is true where they are hidden."""
         hidden = np.zeros((len(rows), mask.shape[-1]), bool)
         for queries, keys in self.blinds[layer]:
             if (own := np.isin(rows, queries)).any():
                 hidden[np.ix_(own, np.array(keys))] = True
         lacking = torch.as_tensor(hidden, device=mask.device).view(-1, 1, *mask.shape[-2:])
-        return mask.masked_fill(lacking, torch.finfo(mask.dtype).min)
+        if mask.dtype == torch.bool:
+            return mask | lacking
+        # Less than the model's own masks take away, or a token that has nothing left would see through those.
+        return torch.where(lacking, mask.clamp(max=torch.finfo(mask.dtype).min / 4), mask)
 
     @contextmanager
     def within(self, layer: int, rows: Indices) -> Iterator[None]:

@@ -16,6 +16,7 @@ from hopdepth.engine.parts import Tap, find_parts
 from hopdepth.engine.readout import find_readout
 from hopdepth.engine.sites import KEY, VALUE
 from hopdepth.engine.structure import Unfit, find_blocks, lora_layers, trace
+from hopdepth.engine.unrolling import unrolled
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.prompting import Prompting
 from hopdepth.prompts.tokens import stated_context
@@ -84,6 +85,7 @@ class Model:
         self.head = self.readout.head.module
         self.parts = find_parts(self.blocks, seen, self.config)
         self.writers: dict[int, Any] = {}  # found when an edge first needs them
+        self.passed: set[str] = set()  # the checks that need not be made again on this structure
         inner = max(
             (size for block in self.blocks for weight in block.parameters() for size in weight.shape), default=0
         )
@@ -217,7 +219,7 @@ def analysing(function: Callable[Concatenate[Model, Arguments], Result]) -> Call
             return function(model, *args, **kwargs)
         model._analysed = True
         try:
-            with as_written(model.network if model.wrapper is None else model.wrapper):
+            with as_written(model.network if model.wrapper is None else model.wrapper), unrolled(model.network):
                 model._follow_changes()
                 return function(model, *args, **kwargs)
         finally:

@@ -1,5 +1,6 @@
 """Finding what a block's attention and MLP add, and checking that those sites carry all that the parts do."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
@@ -49,7 +50,12 @@ class Parts:
 @torch.no_grad()
 def find_parts(blocks: list[nn.Module], seen: Trace, config: Any) -> list[Parts]:
     calls = {call.module: call for call in seen.calls}
-    return [_parts_of(block, calls, config) for block in blocks]
+    repeated = {module for module, count in Counter(call.module for call in seen.calls).items() if count > 1}
+    parts = [_parts_of(block, calls, config) for block in blocks]
+    for own in parts:
+        for site in (site for site, taps in own.taps.items() if any(tap.module in repeated for tap in taps)):
+            own.doubts.setdefault(site, "its module is called more than once in a pass")
+    return parts
 
 
 def _parts_of(block: nn.Module, calls: dict[nn.Module, Call], config: Any) -> Parts:

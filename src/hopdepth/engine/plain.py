@@ -17,7 +17,7 @@ from hopdepth.engine.kernels import fast_kernels
 from hopdepth.engine.model import Model
 from hopdepth.engine.pack import Indices
 from hopdepth.engine.parts import Tap
-from hopdepth.engine.sites import ASKED, BLOCK, OUTPUT, RESIDUAL, WEIGHTS, Read, Run
+from hopdepth.engine.sites import ASKED, BLOCK, OUTPUT, QUERY, RESIDUAL, WEIGHTS, Read, Run
 from hopdepth.engine.structure import attention_implementation, attention_parts
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.tokens import Tokens
@@ -75,6 +75,12 @@ def _forward(model: Model, ids: Tensor, rows: Indices, editor: Editor, altered: 
         layer = states["block"]
         return [*editor.asked(layer, rows, query, key, value), editor.blinded(layer, rows, mask)]
 
+    def masked(layer: int, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        mask = kwargs.get("attention_mask")
+        if not (isinstance(mask, Tensor) and mask.ndim == 4):
+            raise HopdepthError(f"{model.name} has no knockouts: its attention in layer {layer} takes no mask by name.")
+        return args, kwargs | {"attention_mask": editor.blinded(layer, rows, mask)}
+
     def attended(layer: int, _: object, __: object, output: Any) -> None:
         for found in output[1:] if isinstance(output, tuple) else ():
             if isinstance(found, Tensor) and found.ndim == 4 and found.shape[2:] == (len(rows), len(rows)):
@@ -90,6 +96,10 @@ def _forward(model: Model, ids: Tensor, rows: Indices, editor: Editor, altered: 
             hooks.enter_context(Tap(block, before=True).hooked(partial(enter, layer - 1)))
             hooks.enter_context(Tap(block).hooked(partial(leave, layer)))
             hooks.enter_context(editor.within(layer, rows))
+            # Older models do not hand their attention to a function, so their own mask is changed.
+            if editor.blinds.get(layer) and QUERY in model.parts[layer - 1].doubts:
+                for part in attention_parts(block):
+                    hooks.enter_context(part.register_forward_pre_hook(partial(masked, layer), with_kwargs=True))
             for part in attention_parts(block) if weights else ():
                 hooks.enter_context(part.register_forward_hook(partial(attended, layer)))
         logits = model.network(ids, **options).logits[0].to(model.device)

@@ -70,21 +70,26 @@ def _first_tensor(value: Any) -> Tensor | None:
     return first.clone() if isinstance(first, Tensor) else None  # a later step may work in place
 
 
-def find_blocks(network: Any, seen: Trace) -> list[nn.Module]:
-    """The blocks through which the text goes, once each and in order. The config may state another number."""
+def block_calls(network: Any, seen: Trace) -> list[Call]:
+    """Those of the largest list of modules that ran. The config may state another number."""
     ran = {call.module for call in seen.calls}
     lists = [part for part in network.modules() if isinstance(part, nn.ModuleList)]
     blocks = max(
-        ([block for block in part if block in ran and not isinstance(block, nn.Embedding)] for part in lists),
-        key=lambda found: sum(len(list(block.modules())) for block in found),
+        ({block for block in part if block in ran and not isinstance(block, nn.Embedding)} for part in lists),
+        key=lambda members: sum(len(list(block.modules())) for block in members),
         default=None,
     )
     if not blocks:
         raise Unfit("it has no list of transformer blocks that its forward pass runs")
-    members = set(blocks)
-    calls = [call for call in seen.calls if call.module in members]
-    if [call.module for call in calls] != blocks:
-        raise Unfit("it runs its blocks more than once or out of order, so a layer has no one state")
+    return [call for call in seen.calls if call.module in blocks]
+
+
+def find_blocks(network: Any, seen: Trace) -> list[nn.Module]:
+    """The blocks through which the text goes, in the order of their calls."""
+    calls = block_calls(network, seen)
+    blocks = [call.module for call in calls]
+    if len(set(blocks)) < len(blocks):
+        raise Unfit("it runs a block more than once, in a way that cannot be unrolled, so a layer has no one state")
     for state in (state for call in calls for state in (call.input, call.output)):
         if state is None:
             raise Unfit("its blocks do not take the residual stream as their first argument, and return it first")

@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.autograd.functional import jvp
+from torch.func import functional_call
 
 from hopdepth.engine.intercepting import intercepted
 from hopdepth.engine.model import Model
@@ -44,7 +45,9 @@ class Writer:
         shares = found[:-1] - found[-1]
         if norm := self.norms[0]:
             whole = shares.sum(0) + found[-1]
-            linear = jvp(norm, torch.zeros_like(found), torch.cat([shares, whole[None]]))[1].float()
+            # Weights that were loaded in inference mode cannot be differentiated through, and their clones can.
+            cloned = partial(functional_call, norm, {name: own.clone() for name, own in norm.named_parameters()})
+            linear = jvp(cloned, torch.zeros_like(found), torch.cat([shares, whole[None]]))[1].float()
             normed = (norm(whole) - norm(torch.zeros_like(whole))).float()
             scale = normed.norm(dim=-1, keepdim=True) / linear[-1].norm(dim=-1, keepdim=True).clamp(min=1e-30)
             shares = (linear[:-1] * scale).to(shares)

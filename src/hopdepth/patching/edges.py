@@ -1,6 +1,7 @@
 """Patching the edges from the embedding, heads and MLPs into heads' inputs, MLPs and the logits."""
 
 import copy
+import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,16 +12,19 @@ from torch import Tensor
 
 from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.pulling import Puller
+from hopdepth.engine.run import takes_fast_pass
 from hopdepth.engine.sites import ASKED, MLP, RESIDUAL, Add, Put, Site
 from hopdepth.engine.warning import warn_if_long
 from hopdepth.engine.writers import writers
 from hopdepth.errors import HopdepthError, listed
+from hopdepth.patching.edge_checks import agrees, is_due, require_true_slopes, strongest
 from hopdepth.patching.many import over_pairs
 from hopdepth.patching.mixed import MIXED, by_mixed_products
 from hopdepth.patching.pairs import EncodedPair, require_pair
 from hopdepth.patching.streams import Streams, Unit
 from hopdepth.runtime.progress import Progress
 
+log = logging.getLogger(__name__)
 METHODS = ("exact", "gradient")
 Wanted = dict[Unit, list[int]]  # for each receiver, the numbers of its senders
 _RUNS_AT_ONCE = 2048
@@ -55,21 +59,38 @@ def patch_edges(
     senders = np.concatenate(list(wanted.values()))
     receivers = np.arange(len(wanted)).repeat(list(map(len, wanted.values())))
 
-    def compute(subject: Model, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def patched(subject: Model, cells: np.ndarray, share: float = 1) -> Tensor:
+        """The logit difference for each of these edges, with this share of its sender's change."""
         own = copy.copy(streams)
-        own.model, groups = subject, ((one, cells[receivers[cells] == number]) for number, one in enumerate(wanted))
-        some = {one: senders[mine].tolist() for one, mine in groups if len(mine)}
-        found = torch.cat(list(_exact(own, some).values())).numpy()
-        return found, streams.contrasts.recovery(found)
+        own.model = subject
+        own.changes = streams.changes if share == 1 else share * streams.changes
+        groups = ((receiver, cells[receivers[cells] == number]) for number, receiver in enumerate(wanted))
+        some = {receiver: senders[group].tolist() for receiver, group in groups if len(group)}
+        return torch.cat(list(_exact(own, some).values()))
+
+    def compute(subject: Model, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        differences = patched(subject, cells).numpy()
+        return differences, streams.contrasts.recovery(differences)
 
     about: dict[str, Any] = {}
+    intact = -streams.contrasts.clean[1]
+    hooked = model.without_the_fast_pass()
     if probes:
         estimates = _estimated(streams, wanted, probes)
         found = torch.cat([estimates[one] for one in wanted]).numpy()
+        if is_due(model, method):
+            cells = strongest(found - intact)
+            require_true_slopes(model, found[cells] - intact, lambda share: patched(hooked, cells, share) - intact)
+            model.passed.add(method)
     elif engine == MIXED:
         found, about = by_mixed_products(model, len(senders), compute)
     else:
-        found = compute(model, np.arange(len(senders)))[0]
+        found = patched(model, np.arange(len(senders))).numpy()
+        if takes_fast_pass(model, pair.prompts):
+            cells = strongest(found - intact)
+            if not agrees(model, found[cells] - intact, patched(hooked, cells).numpy() - intact):
+                log.warning("The fast pass and hooks disagree on edges of %s, so hooked passes take over.", model.name)
+                found = patched(hooked, np.arange(len(senders))).numpy()
     names = [np.array(list(map(str, units)), object) for units in (streams.senders, wanted)]
     table = pd.DataFrame({"sender": names[0][senders], "receiver": names[1][receivers]}).join(
         streams.contrasts.table(found)
@@ -161,9 +182,8 @@ def _estimated(streams: Streams, wanted: Wanted, probes: dict[tuple[int, str], A
     model, changes = streams.model, streams.changes.flatten(1).float()
     with torch.enable_grad():
         difference = streams.contrasts.differences(streams.last)[0]
-        gradients = dict(
-            zip(probes, torch.autograd.grad(difference, [one.value for one in probes.values()]), strict=True)
-        )
+        values = torch.autograd.grad(difference, [probe.value for probe in probes.values()], materialize_grads=True)
+        gradients = dict(zip(probes, values, strict=True))
     pull, found = Puller(model, streams.pair.prompts[1], streams.places[0]), dict[Unit, Tensor]()
     for layer in sorted({one.layer for one in wanted}):
         reading, receivers = gradients[layer - 1, RESIDUAL][None], [streams.logits]

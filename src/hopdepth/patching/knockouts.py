@@ -8,13 +8,14 @@ import pandas as pd
 import torch
 
 from hopdepth.engine.model import Model, analysing
+from hopdepth.engine.parts import noise_like
 from hopdepth.engine.run import run
-from hopdepth.engine.sites import HEAD, QUERY, WEIGHTS, Blind, Read, Run, Site
+from hopdepth.engine.sites import EVERY, HEAD, WEIGHTS, Blind, Edit, Put, Read, Run, Site
 from hopdepth.errors import HopdepthError, listed, whole_number
 from hopdepth.patching.many import over_pairs
 from hopdepth.patching.pairs import token_indices, two_answers
 from hopdepth.prompts.joining import join
-from hopdepth.prompts.tokens import require_fit
+from hopdepth.prompts.tokens import Tokens, require_fit
 from hopdepth.tasks.candidates import Candidates
 
 
@@ -48,10 +49,13 @@ def knock_out(
     asking = token_indices("queries", range(max(cut) + 1, len(tokens)) if queries is None else queries, len(tokens))
     if set(range(min(asking) + 1)) <= set(cut):
         raise HopdepthError(f"Token {min(asking)} would have nothing left to attend to.")
-    others, rng = sorted(set(range(1, max(asking))) - set(cut)), random.Random(whole_number("seed", seed, 0))
+    others = sorted(set(range(1, max(asking))) - set(cut))
+    # Each prompt draws its own, so that an interval over prompts covers the draw too.
+    rng = random.Random(f"{whole_number('seed', seed, 0)}:{tokens}")
     if whole_number("controls", controls, 0) and len(others) < len(cut):
         raise HopdepthError(f"A control needs {len(cut)} other tokens before the queries, and there are {len(others)}.")
     draws, groups = [cut, *(rng.sample(others, len(cut)) for _ in range(controls))], _groups(model, layers)
+    _require_blind(model, tokens, draws, asking, sorted({layer for _, group in groups for layer in group}))
     runs = [
         Run(0, [Blind(Site(layer, WEIGHTS, asking), own) for layer in group]) for own in draws for _, group in groups
     ]
@@ -64,6 +68,31 @@ def knock_out(
     return table.assign(control=table.index >= len(groups)) if controls else table
 
 
+def _require_blind(model: Model, tokens: Tokens, draws: list[list[int]], queries: list[int], layers: list[int]) -> None:
+    """Under a knockout, the queries' heads must give the same whatever the hidden tokens hold."""
+    inputs = run(model, [tokens], [Read(layer - 1, positions=EVERY) for layer in layers])
+    runs = []
+    for keys in draws:
+        hidden = sorted(set(keys) - set(queries))
+        for is_scrambled in (False, True):
+            edits: list[Edit] = []
+            for layer, states in zip(layers, inputs, strict=True):
+                states = states.clone()
+                if is_scrambled and hidden:
+                    states[hidden] = noise_like(states[hidden])
+                edits += [Put(Site(layer - 1, positions=EVERY), states), Blind(Site(layer, WEIGHTS, queries), keys)]
+            runs.append(Run(0, edits))
+    for layer, heads in zip(
+        layers, run(model, [tokens], [Read(layer, HEAD, queries) for layer in layers], runs), strict=True
+    ):
+        as_they_are, scrambled = heads.unflatten(0, (len(draws), 2, -1)).unbind(1)
+        if not model.agree(scrambled, as_they_are):
+            raise HopdepthError(
+                f"In layer {layer} of {model.name}, the queries still see tokens that were knocked out. Either one has "
+                "nothing else in its window to attend to, or this model's attention does not follow its mask."
+            )
+
+
 def _groups(model: Model, layers: Iterable[int | Sequence[int]] | None) -> list[tuple[object, tuple[int, ...]]]:
     """Each as it is named in the table, and its layers."""
     known, groups = model.layers_with(HEAD), list[tuple[object, tuple[int, ...]]]()
@@ -71,8 +100,6 @@ def _groups(model: Model, layers: Iterable[int | Sequence[int]] | None) -> list[
         group = tuple(entry) if isinstance(entry, Iterable) else (entry,)
         if not group or not all(isinstance(layer, Integral) and layer in known for layer in group):
             raise HopdepthError(f"layers count from 1, and must be among {known}, or tuples of those, not {entry!r}.")
-        for layer in group:
-            model.taps(layer, QUERY)
         groups.append((group if isinstance(entry, Iterable) else entry, group))
     if not groups:
         raise HopdepthError("layers must not be empty.")

@@ -26,7 +26,10 @@ def over_pairs(*texts: str, nested: Sequence[str] = ("answers", "positions")) ->
         def spread(*args: Any, hops: Iterable[float] | None = None, **kwargs: Any) -> pd.DataFrame:
             given = own.bind(*args, **kwargs).arguments
             if isinstance(first := given[texts[0]], str) or not isinstance(first, Iterable):
-                return function(**given).assign(**({} if hops is None else {"hops": hops}))
+                table = function(**given)
+                if not _flips(table):
+                    log.warning("The same answer is ahead in both prompts, so recovery may lie far outside 0 to 1.")
+                return table.assign(**({} if hops is None else {"hops": hops}))
             lists = {name: listed(name, given[name]) for name in texts}
             for name in (
                 name for name in nested if isinstance(given.get(name), Iterable) and not isinstance(given[name], str)
@@ -47,6 +50,11 @@ def over_pairs(*texts: str, nested: Sequence[str] = ("answers", "positions")) ->
     return decorate
 
 
+def _flips(table: pd.DataFrame) -> bool:
+    """Whether each prompt has another answer ahead. A knockout has one prompt, and always counts."""
+    return "source_logit_diff" not in table or bool((table.source_logit_diff * table.target_logit_diff <= 0).all())
+
+
 def _joined(
     function: Tabulate, given: dict[str, Any], lists: dict[str, list[Any]], labels: dict[str, list[Any]]
 ) -> pd.DataFrame:
@@ -55,6 +63,8 @@ def _joined(
     for number in range(count):
         try:
             table = function(**given | {name: values[number] for name, values in lists.items()})
+            if not _flips(table):
+                raise NoFlip("No pair flips: in each, the model gives the same answer to both prompts.")
         except NoFlip:
             unflipped.append(number)
             if len(unflipped) == count:

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 
 from hopdepth.engine.model import Model
-from hopdepth.engine.run import run
+from hopdepth.engine.parts import noise_like
+from hopdepth.engine.run import run, takes_fast_pass
 from hopdepth.engine.sites import ASKED, ATTENTION, EVERY, HEAD, MLP, RESIDUAL, Add, Edit, Put, Read, Run, Site
 from hopdepth.engine.writers import writers
+from hopdepth.errors import HopdepthError
 from hopdepth.patching.contrasts import Contrasts
+from hopdepth.patching.edge_checks import is_due
 from hopdepth.patching.pairs import EncodedPair
 
 
@@ -50,13 +53,64 @@ class Streams:
         with torch.set_grad_enabled(bool(probes)):
             self.last = last[-1:]
 
-        self.senders, written = [Unit(0, RESIDUAL)], [both[0, RESIDUAL][None]]
+        self._split_by_sender(both)
+        if self._layer_out_of_balance(both):  # perhaps only since a hook was added
+            model.writers.clear()
+            self.writers = writers(model)
+            self._split_by_sender(both)
+        if layer := self._layer_out_of_balance(both):
+            raise HopdepthError(
+                f"{model.name} has no edges for these prompts: in layer {layer}, what its heads and MLP write does not "
+                "add up to the change in the residual stream, as when a hook acts on some tokens alone."
+            )
+        if not takes_fast_pass(model, pair.prompts) and is_due(model, "side channels"):
+            self._require_no_side_channel()
+            model.passed.add("side channels")
+        self._starts = {one.layer: number for number, one in reversed(list(enumerate(self.senders)))}
+
+    def _split_by_sender(self, both: dict[tuple[int, str], Tensor]) -> None:
+        """`both` has each site's values in the source, and then in the target."""
+        self.senders = [Unit(0, RESIDUAL)]
+        written = [both[0, RESIDUAL][None]]
         for layer, writer in self.writers.items():
             self.senders += [*(Unit(layer, HEAD, head) for head in range(writer.heads)), Unit(layer, MLP)]
             written += [writer.of_heads(both[layer, HEAD]), writer.of_mlp(both[layer, MLP])[None]]
-        source, self.written = torch.cat([one.to(model.device) for one in written]).chunk(2, dim=1)
+        source, self.written = torch.cat([one.to(self.model.device) for one in written]).chunk(2, dim=1)
         self.changes = source - self.written  # [sender, token, width]
-        self._starts = {one.layer: number for number, one in reversed(list(enumerate(self.senders)))}
+
+    def _layer_out_of_balance(self, both: dict[tuple[int, str], Tensor]) -> int | None:
+        """The first whose senders' changes do not add up to that of its block's update, at some token."""
+        rounding = 1e-4 if self.changes.dtype == torch.float32 else 5e-2
+        for layer in self.writers:
+            before, after = (both[own, RESIDUAL].float() for own in (layer - 1, layer))
+            source, target = (after - before).chunk(2)
+            sent = self.changes[[sender.layer == layer for sender in self.senders]].float().sum(0)
+            size = torch.maximum(before.norm(dim=1), after.norm(dim=1)).view(2, -1).amax(0)
+            if ((sent - source + target).norm(dim=1) > 0.01 * sent.norm(dim=1) + rounding * size).any():
+                return layer
+        return None
+
+    def _require_no_side_channel(self) -> None:
+        """A block that reads a shifted stream must change nothing, if its queries, keys, values and MLP are held."""
+        model = self.model
+        held = [Read(layer, part, self.places) for layer in self.writers for part in (*ASKED, MLP)]
+        *values, intact = self.read([*held, Read(model.layers)], [[]])
+        runs = []
+        for layer in self.writers:
+            shift = noise_like(self.target[layer - 1, RESIDUAL])
+            edits: list[Edit] = [
+                Add(Site(layer - 1, RESIDUAL, self.places), shift),
+                Put(Site(layer, RESIDUAL, self.places), self.target[layer, RESIDUAL]),
+            ]
+            runs.append(
+                edits + [Put(site, own[0]) for site, own in zip(held, values, strict=True) if site.layer == layer]
+            )
+        for layer, state in zip(self.writers, self.read([Read(model.layers)], runs)[0], strict=True):
+            if not model.agree(state, intact[0]):
+                raise HopdepthError(
+                    f"{model.name} has no edges: layer {layer} hands later layers more than the residual stream, as "
+                    "when they share its keys and values."
+                )
 
     @property
     def logits(self) -> Unit:

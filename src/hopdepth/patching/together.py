@@ -50,7 +50,7 @@ def patch_together(
         others = [name for name in sites if name not in chosen and int(name) >= pair.alignment.first]
     if whole_number("controls", controls, 0) and len(others) < len(chosen):
         raise HopdepthError(f"A control needs {len(chosen)} others, and there are {len(others)}. Set controls=0.")
-    rng = random.Random(f"{whole_number('seed', seed, 0)}:{target}")
+    rng = random.Random(f"{whole_number('seed', seed, 0)}:{pair.prompts}")
     draws = [chosen, *(rng.sample(others, len(chosen)) for _ in range(controls))]
     table = pd.DataFrame({"control": [own is not chosen for own in draws], "patched": list(map(" ".join, draws))})
     return table.join(of_one_pair(model, pair, [[pair.copy(sites[name]) for name in own] for own in draws]))
