@@ -1,6 +1,8 @@
 """The model reads the text that is meant, and answers of any number of tokens are scored as plain passes would."""
 
+import json
 import math
+from itertools import product
 
 import byhand
 import numpy as np
@@ -15,9 +17,10 @@ from hopdepth.finetuning.recipe import Recipe
 from hopdepth.finetuning.train import finetune
 from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
+from hopdepth.patching import patch
 from hopdepth.prompts.answers import encode_stories
 from hopdepth.runtime.text import wants_space
-from hopdepth.stories import Story
+from hopdepth.stories import Story, read_stories
 from hopdepth.tasks.sets import Stories
 
 TEMPLATE = (
@@ -168,3 +171,42 @@ def test_a_prefix_is_computed_once_for_many_stories(tiny_gpt2, monkeypatch):
         and sum(count > 200 for count in rows) == 8  # two norms in each block
         and max(rows) < 300
     )
+
+
+def names(count):
+    """Of two or three tokens, many of which begin alike."""
+    words = ("Amy", "Paul", "son", "aunt", "a", "is", "mother")
+    return tuple(" ".join(own) for size in (2, 3) for own in product(words, repeat=size))[::7][:count]
+
+
+@pytest.mark.parametrize("count", [20, 21, 45])
+def test_any_number_of_candidates_is_judged_as_if_every_one_were_run(tiny_gpt2, monkeypatch, count):
+    candidates = names(count)
+    stories = [Story(f"{p} {a}", p, a, 1, candidates) for p in ("Amy is", "So a son is") for a in candidates[:14]]
+    found = logit_lens(tiny_gpt2, stories)
+    monkeypatch.setattr("hopdepth.prompts.answers._MOST_RUN_AT_ONCE", 1000)
+    expected = logit_lens(tiny_gpt2, stories)
+    assert found.constrained_correct.equals(expected.constrained_correct) and expected.constrained_correct.any()
+    np.testing.assert_allclose(found.p_family, expected.p_family, atol=0.01)
+
+
+def test_a_text_from_python_means_what_it_does_in_a_file(tiny_gpt2, tmp_path):
+    prompt, answers = "Amy is a\N{NO-BREAK SPACE}son. Rene\N{COMBINING ACUTE ACCENT} is a ", (" son", " aunt ")
+    (path := tmp_path / "task.jsonl").write_text(
+        json.dumps({"id": "s", "prompt": prompt, "answer": answers[1], "hops": 1, "candidates": answers})
+    )
+    (tidy,) = read_stories(path)
+    assert (tidy.prompt, tidy.candidates) == (
+        "Amy is a son. Ren\N{LATIN SMALL LETTER E WITH ACUTE} is a",
+        ("son", "aunt"),
+    )
+    for answer in (answers[1], "aunt"):
+        assert last(tiny_gpt2, Story("s", prompt, answer, 1, answers)).equals(last(tiny_gpt2, tidy))
+    for named in (None, answers):
+        typed, expected = (
+            patch(tiny_gpt2, text, text.replace("Amy is a", "So is Paul"), answers=own or tidy.candidates)
+            for text, own in ((prompt, named), (tidy.prompt, None))
+        )
+        assert typed.equals(expected)
+    verbatim = tiny_gpt2.prompted(answer_space=False)
+    assert last(verbatim, Story("s", tidy.prompt, " aunt", 1, (" son", " aunt"))).equals(last(tiny_gpt2, tidy))

@@ -8,7 +8,11 @@ import pytest
 
 from hopdepth.cli import commands
 from hopdepth.errors import HopdepthError
-from hopdepth.stories import read_stories
+from hopdepth.settings.keys import TaskKeys
+from hopdepth.stories import Story, read_stories
+from hopdepth.tasks.levels import levels_of
+from hopdepth.tasks.own.splits import read_task
+from hopdepth.tasks.sets import Stories
 
 ROWS = [{"input": "Is a mip a tor?", "target": "yes"}, {"input": "Is a tor a mip?", "target": "no"}]
 NAMES = {"prompt": "input", "answer": "target", "hops": "3"}
@@ -86,3 +90,127 @@ def test_check_lists_the_fields_of_a_file_that_needs_columns(saved, monkeypatch)
     for command in (["check", str(saved(TEXTS))], ["check", "gpt2", "--task", str(saved(TEXTS))]):
         with pytest.raises(SystemExit, match=r"(?s)task.columns.*questions: a list of 2.*questions.meta.QDep: '2'"):
             commands.main(command)
+
+
+def lettered(*texts):
+    return [{"text": text, "label": label} for text, label in zip(texts, "ABCD", strict=False)]
+
+
+@pytest.mark.parametrize("as_objects", [True, False])
+@pytest.mark.parametrize("options", ["{q.choices.text}", "{q.choices.label}) {q.choices.text}"])
+def test_arcs_options_stay_in_one_story_with_their_labels(saved, as_objects, options):
+    rows = []
+    for choices, key in ((lettered("pear", "oak", "iron"), "C"), (lettered("wet", "dry"), "A")):
+        columnwise = {field: [choice[field] for choice in choices] for field in ("text", "label")}
+        rows.append({"q": {"stem": "Which?", "choices": choices if as_objects else columnwise}, "answerKey": key})
+    stories = read_stories(
+        saved(rows), columns={"prompt": f"{{q.stem}}\n{options}\nAnswer:", "answer": "answerKey", "hops": "1"}
+    )
+    assert [(story.prompt, story.answer, story.candidates) for story in stories] == [
+        ("Which?\nA) pear\nB) oak\nC) iron\nAnswer:", "C", ("A", "B", "C")),
+        ("Which?\nA) wet\nB) dry\nAnswer:", "A", ("A", "B")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("choices", "places", "expected"),
+    [
+        ([["pear", "oak", "oak", "salt"]] * 2, [0, 3], ["pear", "salt"]),
+        ([["pear", "oak"]] * 2, [1, 2], ["pear", "oak"]),
+        ([["4", "1", "0"], ["9", "8", "7"]], [0, 2], ["4", "7"]),
+        ([[3, 1, 2]] * 2, [1, 2], ["1", "2"]),
+        ([["0", "1", "2"]] * 2, [0, 2], ["0", "2"]),
+        ([["pear", "oak", "iron"]] * 2, [1, 2], "from 0 or from 1"),
+        ([["2", "0", "1"]] * 2, [0, 1], "candidates themselves, or places"),
+        ([["pear", "oak"]] * 2, [0, 5], "not among the candidates"),
+    ],
+)
+def test_mmlus_answer_is_a_place_among_the_choices_unless_that_is_ambiguous(saved, choices, places, expected):
+    rows = [{"question": f"Q{n}?", "choices": own, "answer": n} for own, n in zip(choices, places, strict=True)]
+    path, columns = saved(rows), {"prompt": "question", "candidates": "choices", "hops": "1"}
+    if isinstance(expected, str):
+        with pytest.raises(HopdepthError, match=expected):
+            read_stories(path, columns=columns)
+    else:
+        assert [story.answer for story in read_stories(path, columns=columns)] == expected
+
+
+def test_counterfacts_subject_fills_its_prompt(saved):
+    facts = [("The capital of {} is", "Peru", "Lima"), ("{} flows through", "The Seine", "Paris")]
+    rows = [{"requested_rewrite": {"prompt": p, "subject": s, "target_true": {"str": a}}} for p, s, a in facts]
+    columns = {"prompt": "requested_rewrite.prompt", "answer": "requested_rewrite.target_true.str", "hops": "1"}
+    expected = ["The capital of Peru is", "The Seine flows through"]
+    assert [story.prompt for story in read_stories(saved(rows), columns=columns)] == expected
+    flat = [{"prompt": p, "subject": s, "answer": a, "hops": 1} for p, s, a in facts]
+    assert [story.prompt for story in read_stories(saved(flat))] == expected
+    code = [{"prompt": "x = {} and len(x) is", "answer": "0", "hops": 1}]
+    assert read_stories(saved(code))[0].prompt == code[0]["prompt"]
+
+
+def test_musiques_paragraphs_are_lines_of_one_story(saved):
+    paragraphs = [{"title": "One", "paragraph_text": "Bo is big."}, {"title": "Two", "paragraph_text": "Al is red."}]
+    rows = [
+        {"paragraphs": paragraphs, "question": "Who?", "answer": "Bo", "question_decomposition": [{"id": 1}, {"id": 2}]}
+    ]
+    columns = {
+        "prompt": "{paragraphs.title}: {paragraphs.paragraph_text}\n{question}",
+        "hops": "question_decomposition",
+    }
+    (story,) = read_stories(saved(rows), columns=columns)
+    assert (story.prompt, story.hops) == ("One: Bo is big.\nTwo: Al is red.\nWho?", 2)
+    with pytest.raises(HopdepthError, match="has 2 values, and hops takes one"):
+        read_stories(saved(rows), columns=columns | {"hops": "question_decomposition.id"})
+
+
+def test_a_number_in_a_list_within_a_list_is_not_taken_for_its_length(saved):
+    rows = [{"qs": [{"q": "A?", "a": "x", "proofs": [{"depth": 7}]}, {"q": "B?", "a": "y", "proofs": [{"depth": 3}]}]}]
+    stories = read_stories(saved(rows), columns={"prompt": "qs.q", "answer": "qs.a", "hops": "qs.proofs.depth"})
+    assert [story.hops for story in stories] == [7, 3]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "candidates"),
+    [
+        ("Who?\nOptions:\n(A) Bo\n(B) Al\n(C) Ed", "(B)", ("(A)", "(B)", "(C)")),
+        ("(A) x (B) y (C) z\nSo (A) Bo (B) Al? Answer:", "A", ("A", "B")),
+        ("Is it?\nOptions:\n- Yes\n- No\n- Maybe", "No", ("Yes", "No", "Maybe")),
+        ("1. Bo is big.\n2. Al is big.\nHow many are big?", "2", ("2", "other")),
+        ("Bo met A. Al met B. Who met Al?", "B", ("B", "other")),
+    ],
+)
+def test_options_that_stand_in_the_prompt_are_its_candidates(saved, prompt, answer, candidates):
+    rows = [{"prompt": text, "answer": own, "hops": 1} for text, own in [(prompt, answer)] * 2 + [("So", "other")]]
+    assert read_stories(saved(rows))[0].candidates == candidates
+
+
+def test_nested_questions_past_the_limit_are_refused_before_the_rest_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("hopdepth.tasks.records.MOST_STORIES", 3)
+    (path := tmp_path / "task.jsonl").write_text("\n".join([*map(json.dumps, TEXTS), "{ not JSON"]))
+    with pytest.raises(HopdepthError, match="limit of 3 stories"):
+        read_stories(path, columns=WITHIN)
+
+
+@pytest.mark.parametrize("tie", ["cluster", "twin", "counterfactual"])
+def test_a_split_keeps_related_stories_together(saved, tie):
+    rows = [{"prompt": f"Text {n // 2}, part {n % 2} is", "answer": "ab"[n % 2], "hops": 1 + n % 2} for n in range(40)]
+    rows = [row | {tie: rows[n ^ 1]["prompt"] if tie == "counterfactual" else n // 2} for n, row in enumerate(rows)]
+    for seed in range(3):
+        task = read_task(TaskKeys(file=str(saved(rows))), seed, finetuning=True)
+        train, test = ({story.prompt.partition(",")[0] for story in part} for part in (task.train, task.test))
+        assert len(train) == len(test) == 10 and train.isdisjoint(test)
+
+
+def test_levels_depend_neither_on_the_unit_of_difficulty_nor_on_a_tiny_change():
+    whole = [1, 2, 8, 10] * 30
+    moved = [value + number / 1e6 for number, value in enumerate(whole)]
+    assert levels_of(moved) == pytest.approx([1, 2, 8, 10], abs=1e-3)
+    for count in (16, 17, 200):
+        assert len(levels_of(range(count))) == len(levels_of([n / 1000 for n in range(count)])) <= 16
+
+
+def test_chance_does_not_jump_with_the_number_of_candidates():
+    def chance(count):
+        words = tuple(f"w{n}" for n in range(count))
+        return Stories.of([Story(str(n), f"Say {words[n % 10]}:", words[n % 10], 1, words) for n in range(50)]).chance
+
+    assert chance(20) == chance(21) == pytest.approx(0.1)

@@ -17,7 +17,7 @@ _MOST_TOKENS = 200
 
 
 def explain(model: Model, prompt: str, other: str | None, output: Path, candidates: Sequence[str] = ()) -> None:
-    prompts = [text.strip(" ") for text in (prompt, other) if text]
+    prompts = [text for text in (prompt, other) if text]
     tokens = encode_prompts(model, prompts, candidates)
     if len(tokens[0]) > _MOST_TOKENS:
         raise HopdepthError(f"The prompt has {len(tokens[0])} tokens, and a picture can show {_MOST_TOKENS}.")

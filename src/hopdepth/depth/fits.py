@@ -14,8 +14,7 @@ from hopdepth.depth.trends import FALLS, FLAT, RISES, UNCLEAR, UNFITTED, fit, ha
 CONFIDENCE = 0.98
 COVARIATES, EFFECT_SIZE = "covariates", "effect size"
 _COMMON_SHARE, _COMMON_COUNT = 0.05, 5  # an answer with fewer stories than either is rare
-_FEW_LENGTHS = 12
-_PAIRS_OF_ONE_SIZE = 8
+_IN_A_GROUP = 8  # stories of about one length, or pairs with about one effect
 _RARE = ""  # which no answer can be
 
 
@@ -131,15 +130,18 @@ def _covariates(measured: Measured, stories: pd.DataFrame) -> pd.DataFrame:
         return covariates
     # Not as a straight line, since depth need not be one.
     length = covariates[LENGTH]
-    if length.nunique() <= _FEW_LENGTHS:
-        return covariates.assign(length=length.astype(str))
-    return covariates.assign(log_length=np.log(length))
+    return covariates.assign(log_length=np.log(length), length_group=_of_like_size(length))
 
 
 def _effect_sizes(effect: pd.Series) -> pd.DataFrame:
     """Its logarithm, and groups of pairs with about one size, since a depth may well jump at some size."""
     size = np.log(effect / effect.median()).round(2)  # rounding errors may follow the difficulty
-    return pd.DataFrame({"log_effect": size, "effect_group": (size.rank() // _PAIRS_OF_ONE_SIZE).astype(str)})
+    return pd.DataFrame({"log_effect": size, "effect_group": _of_like_size(size)})
+
+
+def _of_like_size(values: pd.Series) -> pd.Series:
+    """The name of each one's group. Equal values share one."""
+    return (values.rank() // _IN_A_GROUP).astype(str)
 
 
 def _is_all_or_nothing(stories: pd.DataFrame) -> bool:

@@ -33,9 +33,8 @@ class Scores:
         self.one_step = len(steps) == len(scoring.prompts)
 
         own = self.offered & (self.choices == self.token[:, None])
-        whole = tensor([judging.rivals_whole for judging in scoring.judgings])[self.story, None]
         self.ending = self.offered & ~own & ~tensor(goes_on)  # the last token of a rival
-        self.beginning = ~own & tensor(goes_on) & ~whole  # of rivals that are not run
+        self.beginning = ~own & tensor(goes_on & ~_is_run(scoring, choices))  # of rivals that are not run
         self.wins_ties = own.cumsum(1) == 0  # those listed before the answer
         self.paths = tensor(_paths(scoring), torch.long).view(-1, 3).T
 
@@ -52,14 +51,22 @@ class Scores:
         return self._every(torch.where(self.token == STOP, ~goes_on, top == self.token) | (self.token == ELSEWHERE))
 
     def top_candidate(self, logits: Tensor) -> Tensor:
-        """Whether no other candidate is more probable."""
+        """Whether no other candidate is more probable. The scoring must have every rival that could be."""
         if self.one_step and not self.beginning.any():
             return self._best_of(logits.gather(1, self.choices))
+        return self._race(logits)[0]
+
+    def unrun_beginnings(self, logits: Tensor) -> list[Tensor]:
+        """Of each rival's beginning that is not run on: its row, token, log-probability, and if it could win."""
+        ahead, beats, going = self._race(logits)
+        row, column = self.beginning.nonzero().T
+        return [row, self.choices[row, column], going[row, column], beats[row, column] & ahead[self.story[row]]]
+
+    def _race(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Whether each answer beats all whole rivals. Then whether each choice beats it, and its log-probability."""
         answer, going, stopping = self._candidates(logits.log_softmax(-1))
         beats = self._beating(going, answer[self.story, None])
-        ahead = self._every(~(beats & self.ending).any(-1) & (stopping <= answer[self.story]))
-        # A rival's beginning is at least as probable as all of it.
-        return ahead & (self._every(~(beats & self.beginning).any(-1)) | self.on_top(logits))
+        return self._every(~(beats & self.ending).any(-1) & (stopping <= answer[self.story])), beats, going
 
     def top_candidate_for(self, states: Tensor) -> Tensor:
         """The same from last states, with only the candidates' rows of the head if those will do."""
@@ -120,6 +127,18 @@ class Scores:
 
     def _every(self, holds: Tensor) -> Tensor:
         return self._summed((~holds).float()) == 0
+
+
+def _is_run(scoring: Scoring, choices: np.ndarray) -> np.ndarray:
+    """[row, choice]: whether the place that the choice leads to has a row."""
+    is_run = np.ones(choices.shape, bool)
+    for first, judging in zip(scoring.first_rows, scoring.judgings, strict=True):
+        if judging.tree:
+            rows = {step.before: row for row, step in enumerate(judging.steps, first)}
+            is_run[first : first + len(judging.steps)] = False
+            for before in filter(None, rows):
+                is_run[rows[before[:-1]]] |= choices[rows[before[:-1]]] == before[-1]
+    return is_run
 
 
 def _paths(scoring: Scoring) -> list[tuple[int, int, int]]:

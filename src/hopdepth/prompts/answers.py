@@ -15,9 +15,8 @@ from hopdepth.tasks.registry import PAPER, tasks
 from hopdepth.tasks.sets import Stories
 
 STOP, ELSEWHERE = -1, -2  # where the answer ends, and where only its rivals go
-# With more candidates than this, and more places to run, rivals are judged by their beginnings. Running them all
-# would make the work grow with the square of a task whose every story has an answer of its own.
-MOST_RUN_WHOLE = 20
+# With more candidates than this, and more places to run, a rival is run only once it is found to matter.
+_MOST_RUN_AT_ONCE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class Judging:
 
     steps: list[Step]  # the answer's, in order, and then its rivals'
     parting: int  # the first step at which candidates differ
-    rivals_whole: bool
+    tree: dict[tuple[int, ...], Step]  # every place, by the tokens before it; empty if all are among the steps
 
 
 class _Tree:
@@ -61,9 +60,11 @@ class _Tree:
         if self.whole and answer in self.spelt.open_numbers:
             end = self.places.get(tokens) or Step(tokens, np.empty(0, np.int64), np.empty(0, bool), may_stop=True)
             steps[len(tokens) :] = [replace(end, token=STOP, scored=True, after_number=True)]
-        if rivals_whole := min(len(self.tokens), len(self.places)) <= MOST_RUN_WHOLE:
-            steps += [step for before, step in self.places.items() if before != tokens[: len(before)]]
-        return Judging(steps, len(self.spelt.start) - len(self.moved), rivals_whole)
+        parting = len(self.spelt.start) - len(self.moved)
+        if min(len(self.tokens), len(self.places)) > _MOST_RUN_AT_ONCE:
+            return Judging(steps, parting, self.places)
+        rivals = [step for before, step in self.places.items() if before != tokens[: len(before)]]
+        return Judging(steps + rivals, parting, {})
 
 
 def _places(candidates: dict[str, tuple[int, ...]]) -> dict[tuple[int, ...], Step]:

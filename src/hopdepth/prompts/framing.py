@@ -8,7 +8,7 @@ from jinja2 import TemplateError
 
 from hopdepth.errors import HopdepthError
 from hopdepth.prompts.tokens import Reader, refuse_overlong
-from hopdepth.runtime.text import require_text, straighten, wants_space
+from hopdepth.runtime.text import as_prompt, normalised, straighten, wants_space
 
 _REPLY = "Hopdepthreplies"
 _OPEN_THOUGHT = re.compile(r"(<\|?[\w:]*(think|thinking|thought|reasoning)\|?>|\[THINK\])\s*\Z", re.IGNORECASE)
@@ -23,7 +23,8 @@ def frames(model: Reader, prompts: Sequence[str]) -> list[Frame]:
     if not prompts:
         raise HopdepthError("There are no prompts to analyse.")
     way = model.prompting
-    texts = [way.prefix + prompt for prompt in straighten(list(map(require_text, prompts)))]
+    tidy = normalised if way.answer_space is False else as_prompt  # then a space at the end is the user's choice
+    texts = [way.prefix + prompt for prompt in straighten(list(map(tidy, prompts)))]
     refuse_overlong(model, texts)
     if way.chat:
         found = [_in_template(model, text) for text in texts]

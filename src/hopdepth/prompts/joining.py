@@ -11,7 +11,7 @@ from functools import cache
 from hopdepth.errors import HopdepthError, listed
 from hopdepth.prompts.framing import Frame, frames
 from hopdepth.prompts.tokens import Reader, Tokens, encode_texts, refuse_overlong, require_fit, shared_length
-from hopdepth.runtime.text import require_text
+from hopdepth.runtime.text import as_answer, require_text
 from hopdepth.tasks.candidates import Candidates
 
 _MANY_CANDIDATES = 100
@@ -32,8 +32,9 @@ class Spelling:
 def spell(model: Reader, answers: Sequence[str], ending: Frame = _ANY_ENDING) -> Spelling:
     answers = list(map(require_text, listed("The candidate answers", answers)))
     refuse_overlong(model, answers)
-    numbers = [answer for answer in answers if answer[-1:].isdecimal()]
-    texts = ("".join([*ending, answer]) for answer in [*answers, *(f"{number}0" for number in numbers)])
+    numbers = [answer for answer in answers if answer.rstrip()[-1:].isdecimal()]
+    texts = [_followed_by(model, ending, answer) for answer in answers]
+    texts += [f"{_followed_by(model, ending, number)}0" for number in numbers]
     alone, *joined = encode_texts(model, [ending.text, *texts], bos=False)
     whole = dict(zip(answers, joined, strict=False))
     given = {answer: _of_the_prompt(model, alone, tokens) for answer, tokens in whole.items()}
@@ -55,6 +56,11 @@ def spell(model: Reader, answers: Sequence[str], ending: Frame = _ANY_ENDING) ->
     )
 
 
+def _followed_by(model: Reader, frame: Frame, answer: str) -> str:
+    """With `answer_space=False` nothing is put before an answer, so any space that it has of its own stays."""
+    return frame.text + frame.space + (answer if model.prompting.answer_space is False else as_answer(answer))
+
+
 def _of_the_prompt(model: Reader, alone: Tokens, joined: Tokens) -> int:
     count, decode = shared_length(alone, joined), model.tokenizer.decode
     if count < len(alone):
@@ -69,7 +75,7 @@ def join(
     """For each prompt, its tokens before any candidate's, and its candidates' tokens after those."""
     framed = frames(model, prompts)
     refuse_overlong(model, answers)
-    texts = ["".join([*frame, answer]) for frame, answer in zip(framed, answers, strict=True)]
+    texts = [_followed_by(model, frame, answer) for frame, answer in zip(framed, answers, strict=True)]
     spelling = cache(lambda code, ending: spell(model, candidates.sets[code], ending))
     found = []
     for frame, answer, code, tokens in zip(framed, answers, candidates.codes, _encoded(model, texts), strict=True):

@@ -81,6 +81,24 @@ def straight(text: str) -> str:
     return _CURLY.sub("'", text)
 
 
+def normalised(text: str) -> str:
+    """With each accent as one character, and a plain space for one that does not break."""
+    return unicodedata.normalize("NFC", require_text(text)).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def as_answer(text: str) -> str:
+    """The same from a file and from Python. The space before an answer is not a part of it."""
+    return straight(normalised(text)).strip() or text
+
+
+def as_prompt(text: str) -> str:
+    """Without spaces at its end, which would become the final token, unless they change where the answer goes."""
+    text = normalised(text)
+    body = text.rstrip()
+    matters = not body or "\n" in text[len(body) :] or "\t" in text[len(body) :] or not wants_space(body)
+    return text if matters else body
+
+
 def wants_space(prompt: str) -> bool:
     """Whether a writer would put a space before the next word."""
     unspaced = bool(prompt) and unicodedata.name(prompt[-1], "").startswith(_UNSPACED_SCRIPTS)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hopdepth.errors import HopdepthError
+from hopdepth.runtime.text import as_answer
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 from hopdepth.tasks.records import Story
 
@@ -29,6 +30,13 @@ class Candidates:
     @property
     def pooled(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(word for own in self.sets for word in own))
+
+
+def as_candidate(answer: str, candidates: Sequence[str]) -> str:
+    """The answer as its candidate is written, if the two differ only as " Ann" and "Ann" do."""
+    if answer in candidates:
+        return answer
+    return next((candidate for candidate in candidates if as_answer(candidate) == as_answer(answer)), answer)
 
 
 def candidates_for(stories: Sequence[Story]) -> Candidates:

@@ -5,16 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-_MOST_FRACTIONS, _BINS = 8, 5
+_MOST_LEVELS, _BINS = 16, 5
 _NEIGHBOURS = 20
 
 
 def levels_of(difficulties: Sequence[float]) -> list[float]:
-    """The values that occur, or if they are many and not whole numbers, the median of each fifth."""
-    values = sorted(set(difficulties))
-    if len(values) <= _MOST_FRACTIONS or all(float(value).is_integer() for value in values):
+    """The values that occur. If they are many: the median of each tight cluster, or failing that of each fifth."""
+    if len(values := sorted(set(difficulties))) <= _MOST_LEVELS:
         return values
-    return sorted({part[len(part) // 2].item() for part in np.array_split(np.sort(difficulties), _BINS)})
+    ordered = np.sort(difficulties)
+    tight = np.ptp(ordered) / 100
+    parts = np.split(ordered, np.flatnonzero(np.diff(ordered) > tight) + 1)
+    if len(parts) > _MOST_LEVELS or any(np.ptp(part) > tight for part in parts):
+        parts = np.array_split(ordered, _BINS)
+    return sorted({part[len(part) // 2].item() for part in parts})
 
 
 def nearest(difficulties: Sequence[float] | pd.Series, levels: Sequence[float]) -> list[float]:

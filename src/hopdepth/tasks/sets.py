@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from hopdepth.errors import HopdepthError, listed
 from hopdepth.runtime.files import PathLike
-from hopdepth.tasks.candidates import Candidates, candidates_for
+from hopdepth.tasks.candidates import Candidates, as_candidate, candidates_for
+from hopdepth.tasks.family.relations import FAMILY_ANSWERS
 from hopdepth.tasks.own.covariates import covariate, named_details
 from hopdepth.tasks.pairing import Pairing
 from hopdepth.tasks.records import Story, load_stories
@@ -32,7 +33,7 @@ class Stories:
 
     @classmethod
     def of(cls, stories: Iterable[Story], task: Task | None = None) -> "Stories":
-        each: list[Story] = listed("stories", stories)
+        each: list[Story] = list(map(_with_answer_as_candidate, listed("stories", stories)))
         return cls(each, candidates_for(each), task or task_of(each))
 
     def __len__(self) -> int:
@@ -86,6 +87,13 @@ class Stories:
         found = guesses.mean().rename(lambda name: name.removeprefix("guess_").replace("_", " "))
         found["always one answer"] = self.table.answer.value_counts(normalize=True).max()
         return found
+
+
+def _with_answer_as_candidate(story: Story) -> Story:
+    if not (isinstance(story, Story) and isinstance(story.answer, str)):  # which is refused by name
+        return story
+    answer = as_candidate(story.answer, story.candidates or FAMILY_ANSWERS)
+    return story if answer == story.answer else replace(story, answer=answer)
 
 
 def stored_stories(path: PathLike, task: str) -> Stories | None:

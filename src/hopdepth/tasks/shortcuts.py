@@ -13,7 +13,6 @@ from hopdepth.tasks.records import Story
 
 _PIECE = re.compile(r"[\w-]+|\S")
 _SENTENCE_END = re.compile(r"[.?!]\s")
-_MANY = 20  # candidates
 
 
 def mentions(stories: Sequence[Story], candidates: Candidates) -> list[list[str]]:
@@ -53,10 +52,13 @@ def majority_guess(stories: Sequence[Story], candidates: Candidates) -> float:
 def chance(stories: Sequence[Story], candidates: Candidates, mentioned: Sequence[list[str]]) -> float:
     """The better of the majority guess, and a blind choice among the candidates that each prompt offers."""
     blind, by_words = [], cache(lambda code: _by_rarest_word(candidates.sets[code]))
+    # Where answers are pooled from the stories, the other answer that a prompt offers may be no story's. By Good and
+    # Turing's estimate, that is as likely as it is that a story's answer is no other story's.
+    unseen = list(Counter(story.answer for story in stories).values()).count(1) / len(stories)
     for story, code, found in zip(stories, candidates.codes, mentioned, strict=True):
-        # Where answers are pooled from many stories, the other answer that a prompt offers may not be among them.
-        ways = max(len(set(found)), 2 * (len(candidates.sets[code]) > _MANY))
-        guess = (story.answer in found) / ways if ways > 1 else 0
+        guess = 0.0
+        if story.answer in found:
+            guess = 1 / len(set(found)) if len(set(found)) > 1 else unseen / 2
         if choice := next((part for part in _SENTENCE_END.split(story.prompt[-500:])[:-4:-1] if " or " in part), None):
             words = _words(choice)
             fitting = [one for word in words for one, own in by_words(code).get(word, ()) if own <= words]

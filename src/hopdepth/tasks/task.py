@@ -11,8 +11,9 @@ from typing import Any
 import pandas as pd
 
 from hopdepth.errors import HopdepthError
-from hopdepth.runtime.text import straight
+from hopdepth.runtime.text import as_answer
 from hopdepth.settings.keys import Config
+from hopdepth.tasks.candidates import as_candidate
 from hopdepth.tasks.records import Counterfactual, Pair, Story
 
 _MOST_CHANGED_WORDS = 4  # by a generated counterfactual
@@ -110,11 +111,11 @@ class Task:
                 f"The `counterfactual` and `counterfactual_answer` of story {story.id} must be text, not "
                 f"{prompt!r:.60} and {answer!r:.60}."
             )
-        if prompt == story.prompt or straight(answer) == straight(story.answer):
+        if prompt == story.prompt or as_answer(answer) == as_answer(story.answer):
             return None
         if self.is_outdated(prompt, story):
             return self.minimal_change(story)
-        return Counterfactual(prompt, answer)
+        return Counterfactual(prompt, as_candidate(answer, story.candidates))
 
     def is_outdated(self, counterfactual: str, story: Story) -> bool:
         """Whether a generated story was rewritten while its counterfactual was not, so that they are no pair."""

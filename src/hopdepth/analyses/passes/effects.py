@@ -53,7 +53,7 @@ def _intact(trial: Trial, batch: PairBatch) -> pd.DataFrame:
     both = Trial(model, Stories.of([*stories, *others], trial.stories.task), ())
 
     # The rows on which the candidates are judged are mostly the pairs' own prompts, and then cost nothing more.
-    (states,) = run(model, batch.prompts + both.scoring.rows, [Read(model.layers)])
+    (states,) = run(model, batch.prompts + both.encoded(range(2 * len(batch))).rows, [Read(model.layers)])
     at_decisions = states[: len(batch.prompts)]
     at_candidates = states[len(batch.prompts) :, None]
 

@@ -11,7 +11,6 @@ from torch import Tensor
 from hopdepth.analyses.passes.trial import Readout, Trial
 from hopdepth.engine.model import Model, analysing
 from hopdepth.engine.scores import Scores
-from hopdepth.errors import HopdepthError
 from hopdepth.prompts.tokens import token_texts
 from hopdepth.tasks.records import Story
 from hopdepth.tasks.sets import Stories
@@ -36,7 +35,7 @@ def lens_tables(trial: Trial) -> list[pd.DataFrame]:
         found = trial.unedited(chunk, updates="residual" in trial.tables)
         rows = trial.by_layer(chunk)
         cluster = trial.stories.cluster_numbers[chunk.start : chunk.stop].repeat(trial.model.layers + 1)
-        values = trial.model.require_finite(trial.judged(chunk, found["states"], partial(_read_out, trial.readout)))
+        values = trial.model.require_finite(trial.judged(chunk, found["states"], partial(_read_out, trial)))
         lens = pd.DataFrame(values.flatten(0, 1).double().numpy(), columns=_COLUMNS)
         lens["top_token"] = token_texts(trial.model, lens.top_token.astype(int).tolist())
         lens = rows.join(lens.astype({"correct": bool, "constrained_correct": bool})).assign(cluster=cluster)
@@ -50,12 +49,9 @@ def lens_tables(trial: Trial) -> list[pd.DataFrame]:
     return trial.by_chunks("lens", tables)
 
 
-def _read_out(readout: Readout | None, scores: Scores, states: Tensor, layer: int) -> Tensor:
+def _read_out(trial: Trial, scores: Scores, states: Tensor, layer: int) -> Tensor:
     """[story, column]"""
-    model = scores.model
-    logits = readout(model, states, layer) if readout and layer < model.layers else model.logits(states)
-    if logits.shape != (len(states), model.readout.vocabulary):
-        raise HopdepthError(f"A readout must give a row of logits for each state, not the shape {list(logits.shape)}.")
+    logits = trial.logits(states, layer)
     log_p = logits.log_softmax(-1)
     log_p_answer, parting = scores.log_probability(log_p), log_p if scores.one_step else log_p[scores.parting]
     columns = (

@@ -34,7 +34,7 @@ def probe_table(trial: Trial) -> pd.DataFrame:
     model = trial.model
 
     def final_states(chunk: range) -> list[pd.DataFrame]:
-        scoring = trial.encoded(chunk)
+        scoring = trial.scoring[chunk.start : chunk.stop]
         rows = scoring.rows
         reads = [Read(layer) for layer in range(model.layers + 1)]
         states = torch.stack(run(model, [rows[row] for row in scoring.parting_rows], reads), dim=1)

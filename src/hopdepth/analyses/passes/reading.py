@@ -20,7 +20,7 @@ def reading_table(trial: Trial) -> pd.DataFrame:
     right = {}
     if changed := [one for story in sample if (one := stories.task.scrambled(story, seed=trial.seed))]:
         other = Trial(model, Stories.of(changed, stories.task), ())
-        (states,) = run(model, other.scoring.rows, [Read(model.layers)])
+        (states,) = run(model, other.encoded(range(len(changed))).rows, [Read(model.layers)])
         found = other.judged(range(len(changed)), states[:, None], lambda scores, one, _: scores.top_candidate_for(one))
         right = dict(zip(other.stories.table.index, found[:, 0].tolist(), strict=True))
     unused = bool(model.tokenizer.chat_template) and not model.prompting.chat

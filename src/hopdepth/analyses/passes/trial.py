@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from hopdepth.analyses.chunks import resumable
+from hopdepth.analyses.passes.rivals import with_needed_rivals
 from hopdepth.analyses.registry import writer_of
 from hopdepth.engine.chunks import in_chunks
 from hopdepth.engine.model import Model, analysing
@@ -41,6 +42,7 @@ class Trial:
     folder: Path | None = None  # for finished chunks. It must serve this trial alone
     position: int = -1  # the token of each prompt that is taken as its last
     settings: Mapping[str, object] = field(default_factory=dict)  # those that the analyses name, by their last names
+    _encoded: dict[range, Scoring] = field(default_factory=dict)  # of the latest chunk
     _finished: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def table(self, name: str) -> pd.DataFrame:
@@ -72,10 +74,27 @@ class Trial:
     def chunks(self) -> list[range]:
         fitting = 12 * self.model.chunk_rows // (self.model.layers + 1) // int(self.scoring.counts.max())
         size = STORIES_IN_A_CHUNK if self.folder else max(STORIES_IN_A_CHUNK, fitting)
+        if any(judging.tree for judging in self.scoring.judgings):  # whose rows may come to be many
+            size = STORIES_IN_A_CHUNK // 10
         return [range(start, min(start + size, len(self.stories))) for start in range(0, len(self.stories), size)]
 
     def encoded(self, chunk: range) -> Scoring:
-        return self.scoring[chunk.start : chunk.stop]
+        """With every rival that could be the top candidate: at any layer for the lens, and otherwise at the last."""
+        if chunk not in self._encoded:
+            layers = range(self.model.layers + 1) if "lens" in self.tables else [self.model.layers]
+            self._encoded.clear()
+            scoring = self.scoring[chunk.start : chunk.stop]
+            self._encoded[chunk] = with_needed_rivals(self.model, scoring, layers, self.logits)
+        return self._encoded[chunk]
+
+    def logits(self, states: Tensor, layer: int) -> Tensor:
+        model = self.model
+        logits = self.readout(model, states, layer) if self.readout and layer < model.layers else model.logits(states)
+        if logits.shape != (len(states), model.readout.vocabulary):
+            raise HopdepthError(
+                f"A readout must give a row of logits for each state, not the shape {list(logits.shape)}."
+            )
+        return logits
 
     def by_chunks(self, name: str, compute: Callable[[range], Sequence[pd.DataFrame]]) -> list[pd.DataFrame]:
         """The tables that `compute` gives for each chunk of stories, joined. It shows progress, and resumes."""

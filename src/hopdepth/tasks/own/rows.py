@@ -5,19 +5,17 @@ import io
 import json
 import logging
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 
 from hopdepth.errors import HopdepthError
 from hopdepth.runtime.files import PathLike
 from hopdepth.runtime.numbers import Ambiguous, number
-from hopdepth.runtime.text import LARGEST_FILE_MB, decode, read_bytes, require_text, wants_space
-from hopdepth.tasks.records import MOST_STORIES, require_few
+from hopdepth.runtime.text import LARGEST_FILE_MB, as_prompt, decode, normalised, read_bytes
+from hopdepth.tasks.records import require_few
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +49,9 @@ class Row:
         text, cell = self.text(column), str(self.cells[column])
         indent, ending = cell[: len(cell) - len(cell.lstrip())], cell[len(cell.rstrip()) :]
         stray = self.typed and indent in (" ", "\N{NO-BREAK SPACE}") and "\n " not in text
-        matters = "\n" in ending or (not self.typed and ("\t" in ending or not wants_space(text)))
-        return indent * (not stray) + text + ending * matters
+        if self.typed and "\n" not in ending:
+            ending = ""
+        return as_prompt(indent * (not stray) + text + ending)
 
     def as_text(self, column: str, value: Any) -> str:
         if isinstance(value, bool):
@@ -62,7 +61,7 @@ class Row:
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
             value = int(value)
         try:
-            return unicodedata.normalize("NFC", require_text(str(value))).replace("\N{NO-BREAK SPACE}", " ").strip()
+            return normalised(str(value)).strip()
         except HopdepthError as error:
             raise self.error(str(error)) from None
 
@@ -84,7 +83,7 @@ class Row:
         return value
 
 
-def read_rows(path: PathLike, required: set[str]) -> list[Row]:
+def read_rows(path: PathLike, required: set[str], stories_in: Callable[[Row], int] = lambda row: 1) -> list[Row]:
     """The format is told from the content. Rows with nothing in them are passed over."""
     raw = read_bytes(path)
     if raw.startswith(b"PAR1"):
@@ -93,9 +92,12 @@ def read_rows(path: PathLike, required: set[str]) -> list[Row]:
         text = decode(raw, path)
         looks_like_json = re.match(r'\s*(\[\s*)?\{\s*"', text) or str(path).lower().endswith((".json", ".jsonl"))
         rows = _json_rows(text, path, required) if looks_like_json else _delimited_rows(text, path, required)
-    found = list(islice((row for row in rows if any(map(row.has, row.cells))), MOST_STORIES + 1))
-    require_few(len(found), str(path))
-    return found
+    kept, stories = [], 0
+    for row in (row for row in rows if any(map(row.has, row.cells))):
+        kept.append(row)
+        stories += stories_in(row)
+        require_few(stories, str(path))
+    return kept
 
 
 @lru_cache(maxsize=1024)
@@ -200,9 +202,15 @@ def is_list_of_objects(value: object) -> bool:
 class _Object(dict[str, Any]):
     """Remembers a repeated key, which JSON would let replace the first."""
 
+    __slots__ = ("with_repeats",)
+
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
-        self.pairs = pairs
+        self.with_repeats = pairs if len(pairs) > len(self) else None
+
+    @property
+    def pairs(self) -> list[tuple[str, Any]]:
+        return self.with_repeats or list(self.items())
 
 
 def _delimited_rows(text: str, path: PathLike, required: set[str]) -> Iterator[Row]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
 
 from hopdepth.errors import HopdepthError
 from hopdepth.settings.keys import TaskKeys
@@ -53,6 +54,13 @@ def read_task(keys: TaskKeys, seed: int, *, finetuning: bool) -> TaskFiles:
         train = _drawn(stories, keys.train_share if finetuning else 0, seed)
     trained_on = {story.id for story in train}
     test = [story for story in stories if story.id not in trained_on]
+    if marked:
+        groups = dict(zip((story.id for story in stories), _related(stories), strict=True))
+        trained_groups = {groups[name] for name in trained_on}
+        if parted := sum(groups[story.id] in trained_groups for story in test):
+            log.warning(
+                "%s: by its `split`, %d test stories share a cluster, twin or pair with training.", file, parted
+            )
     if train_file:
         train += read(Path(train_file).expanduser(), candidates=sets[0] if len(sets.sets) == 1 else None)
     if not test:
@@ -95,12 +103,33 @@ def _cluster(story: Story) -> dict[str, str]:
 
 
 def _drawn(stories: list[Story], share: float, seed: int) -> list[Story]:
-    """That share of each difficulty's prompts, rounded down. Rows with one prompt stay together."""
-    chosen: set[str] = set()
+    """That share of the groups of related stories, rounded down, for each difficulty at which groups begin."""
+    groups = _related(stories)
     levels = nearest([story.hops for story in stories], levels_of([story.hops for story in stories]))
-    at_level = defaultdict(set)
-    for story, level in zip(stories, levels, strict=True):
-        at_level[level].add(story.prompt)
-    for hops, prompts in ((hops, sorted(own)) for hops, own in at_level.items()):
-        chosen.update(random.Random(f"{seed}:{hops}").sample(prompts, int(share * len(prompts))))
-    return [story for story in stories if story.prompt in chosen]
+    easiest: dict[str, float] = {}
+    for group, level in zip(groups, levels, strict=True):
+        easiest[group] = min(level, easiest.get(group, level))
+    at_level = defaultdict(list)
+    for group in sorted(easiest):
+        at_level[easiest[group]].append(group)
+    chosen: set[str] = set()
+    for level, names in at_level.items():
+        chosen.update(random.Random(f"{seed}:{level}").sample(names, int(share * len(names))))
+    return [story for story, group in zip(stories, groups, strict=True) if group in chosen]
+
+
+def _related(stories: list[Story]) -> list[str]:
+    """For each story, the first prompt of those that are linked to it by a prompt, a cluster, a twin or a pair."""
+    prompts = {story.prompt for story in stories}
+    linked = DisjointSet(("prompt", prompt) for prompt in prompts)
+    for story in stories:
+        ties = [(key, str(story.details[key]).strip()) for key in ("cluster", "twin") if key in story.details]
+        if story.details.get("counterfactual") in prompts:
+            ties.append(("prompt", story.details["counterfactual"]))
+        for tie in ties:
+            linked.add(tie)
+            linked.merge(tie, ("prompt", story.prompt))
+    names: dict[tuple[str, str], str] = {}
+    for prompt in sorted(prompts):
+        names.setdefault(linked["prompt", prompt], prompt)
+    return [names[linked["prompt", story.prompt]] for story in stories]

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from hopdepth.errors import HopdepthError
 from hopdepth.runtime.files import FORMAT_VERSION, PathLike, require_known_format
@@ -19,9 +19,10 @@ from hopdepth.runtime.text import require_text, straight, straighten
 from hopdepth.tasks.family.relations import FAMILY_ANSWERS, spelling
 from hopdepth.tasks.own import clutrr
 from hopdepth.tasks.own.columns import ROLES, Columns, ranked
-from hopdepth.tasks.own.nested import described, flattened
+from hopdepth.tasks.own.nested import described, flattened, stories_in
+from hopdepth.tasks.own.options import as_answered, options_in_prompt, with_indices_read
 from hopdepth.tasks.own.rows import Row, read_rows
-from hopdepth.tasks.records import Story, require_few
+from hopdepth.tasks.records import Story
 
 log = logging.getLogger(__name__)
 _OWN_COLUMNS = {*Story.__dataclass_fields__, "format_version"}
@@ -56,11 +57,10 @@ def read_stories(
         raise HopdepthError(f"candidates must be a list of answers, not {candidates!r}.")
     given = () if candidates is None else tuple(straight(require_text(one)) for one in candidates)
     mapped = Columns(columns)
-    saved = read_rows(path, mapped.header)
+    saved = read_rows(path, mapped.header, partial(stories_in, answer_fields=mapped.answer_fields))
     if not saved:
         raise HopdepthError(f"{path} holds no stories.")
-    rows = [row for one in saved for row in flattened(one, mapped.used)]
-    require_few(len(rows), str(path))
+    rows = [row for one in saved for row in flattened(one, mapped.wanted, mapped.answer_fields)]
     mapped.require_in(rows, saved[0], path)
     rows = list(map(mapped.apply, rows))
     if clutrr.is_clutrr(rows[0]):
@@ -81,6 +81,8 @@ def read_stories(
             raise row.error(f"the id {story.id!r} is used twice.")
         seen.add(story.id)
 
+    if not given:
+        stories = _with_options(rows, stories, path)
     # A spreadsheet often has the candidates in its first row alone.
     stated = given or next((story.candidates for story in stories if story.candidates), ())
     if not given:
@@ -102,9 +104,23 @@ def read_stories(
     return stories
 
 
+def _with_options(rows: list[Row], stories: list[Story], path: PathLike) -> list[Story]:
+    if all(story.candidates and re.fullmatch("[0-9]{1,4}", story.answer) for story in stories):
+        return with_indices_read(rows, stories, list(map(_listed, rows)), path)
+    if any(story.candidates for story in stories):
+        return stories
+    offered = list(map(options_in_prompt, stories))
+    if sum(map(bool, offered)) <= len(stories) / 2:
+        return stories
+    log.info("%s: the candidates are the options in each prompt.", path)
+    # A row whose options cannot be made out keeps every answer that the others offer.
+    pooled = tuple(sorted({story.answer for story in stories}.union(*offered)))
+    return [replace(story, candidates=own or pooled) for story, own in zip(stories, offered, strict=True)]
+
+
 def _require_own_candidates(rows: list[Row], stories: list[Story]) -> None:
     if len({frozenset(story.candidates) for story in stories if story.candidates}) > 1:
-        for row in (row for row in rows if not row.has("candidates")):
+        for row in (row for row, story in zip(rows, stories, strict=True) if not story.candidates):
             raise row.error("`candidates` is empty, and the other rows do not agree on them.")
 
 
@@ -162,20 +178,15 @@ def _story(row: Row, default_id: str, mark: str | None) -> Story:
         prompt=row.prompt("prompt"),
         answer=straight(row.text("answer")),
         hops=row.number("hops", mark),
-        candidates=_as_answered(_listed(row), row.text("answer")) if row.has("candidates") else (),
+        candidates=as_answered(tuple(dict.fromkeys(filter(None, _listed(row)))), row.text("answer"))
+        if row.has("candidates")
+        else (),
         details=details,
     )
 
 
-def _as_answered(options: tuple[str, ...], answer: str) -> tuple[str, ...]:
-    """Options such as "A) True" are their letters, if the answer is one, and in its form: "A" or "(A)"."""
-    letters = [re.match(r"\(?([A-Za-z])[).:] ", option) for option in options]
-    if answer in options or not all(letters) or not (form := re.fullmatch(r"(\(?)[A-Za-z]([).]?)", answer)):
-        return options
-    return tuple(f"{form[1]}{found[1]}{form[2]}" for found in letters if found)
-
-
-def _listed(row: Row) -> tuple[str, ...]:
+def _listed(row: Row) -> list[str]:
+    """Each in its place, even if it is empty or a repeat."""
     listed = row.cells["candidates"]
     if isinstance(listed, str):
         text = listed.strip()
@@ -189,7 +200,7 @@ def _listed(row: Row) -> tuple[str, ...]:
         raise row.error(f"`candidates` must be a list, such as red|green|blue, not {row.cells['candidates']!r}.")
     decimals = any(isinstance(item, float) and not item.is_integer() for item in listed)
     texts = (str(item) if decimals and isinstance(item, float) else row.as_text("candidates", item) for item in listed)
-    return tuple(dict.fromkeys(filter(None, map(straight, texts))))
+    return list(map(straight, texts))
 
 
 def _implied_candidates(rows: list[Row], stories: list[Story], path: PathLike) -> tuple[str, ...]:
