@@ -1,5 +1,6 @@
 # Every figure, under its number in the paper.
 #   kind          the module of hopdepth.plots.kinds that draws it
+#   letter        the paper's, where several figures share its number; first_panel, where panels have their own
 #   reads         the result tables that it needs
 #   variants      pretrained: base models, on real names. The others are on anonymised stories:
 #                 finetuned (on the longest training set), compared (those and their base), every
@@ -28,12 +29,12 @@ figB06_finetuned_family_probability:
   {<<: *finetuned_lens, measures: [p_family], title: "Probability of {candidates} before and after finetuning"}
 
 fig04_recovery_by_link: &by_link
-  {kind: recovery, reads: [patching, flips], variants: pretrained, pairs: siblings, by: link,
+  {kind: recovery, reads: [patching, flips], variants: pretrained, pairs: siblings, by: link, letter: a,
    paper_models: [phi-2, phi-4, phi-4-reasoning, qwen2.5-1.5b, qwen2.5-7b, qwen2.5-math-7b],
    title: "Recovery by replaced link, {pairs}"}
-fig04_recovery_by_hops: &by_hops {<<: *by_link, by: hops, title: "Recovery by {difficulty}, {pairs}"}
+fig04_recovery_by_hops: &by_hops {<<: *by_link, by: hops, letter: b, title: "Recovery by {difficulty}, {pairs}"}
 figB05_recovery_by_position: &by_position
-  {<<: *by_link, by: position, title: "Recovery by {difficulty} and link position, {pairs}"}
+  {<<: *by_link, by: position, letter: "", title: "Recovery by {difficulty} and link position, {pairs}"}
 figB14_mixed_recovery_by_link: &mixed_by_link
   {<<: *by_link, pairs: mixed, title: "Recovery by replaced link, {pairs}"}
 figB14_mixed_recovery_by_hops: &mixed_by_hops
@@ -51,15 +52,16 @@ figB15_mixed_recovery_by_hops: {<<: *mixed_by_hops, variants: compared, paper_mo
 binding_recovery: {<<: *by_hops, pairs: binding, title: "Recovery by {difficulty}, variable binding"}
 
 figB03_patching_grid: &pretrained_grid
-  {kind: patching_grid, reads: [patching_grid], variants: pretrained,
+  {kind: patching_grid, reads: [patching_grid], variants: pretrained, first_panel: a,
    paper_models: [phi-2, phi-4, phi-4-reasoning], title: Patching grids of pretrained models}
 figB04_patching_grid:
   {<<: *pretrained_grid, paper_models: [qwen2.5-1.5b, qwen2.5-7b, qwen2.5-math-7b], paper_only: true}
 fig06_patching_grid: &grid
-  {kind: patching_grid, reads: [patching_grid], variants: finetuned, hops: 5, any_hops: true,
+  {kind: patching_grid, reads: [patching_grid], variants: finetuned, hops: 5, any_hops: true, letter: a–d, first_panel: a,
    paper_models: [gpt2-large], title: "Patching grids of finetuned models, {level}"}
 fig06_lens_grid: &lens_grid
-  {<<: *grid, kind: lens_grid, reads: [lens_grid], title: "Logit lens of finetuned models at every token, {level}"}
+  {<<: *grid, kind: lens_grid, reads: [lens_grid], letter: e–f, first_panel: e,
+   title: "Logit lens of finetuned models at every token, {level}"}
 figB07_patching_grid: {<<: *grid, hops: 3, any_hops: false}
 figB07_lens_grid: {<<: *lens_grid, hops: 3, any_hops: false}
 figB08_patching_grid: {<<: *grid, hops: 7, any_hops: false}
@@ -68,7 +70,7 @@ figB12_patching_grid: {<<: *grid, paper_models: [pythia-1.4b-deduped], paper_onl
 figB12_lens_grid: {<<: *lens_grid, paper_models: [pythia-1.4b-deduped], paper_only: true}
 
 figB09_attention:
-  {kind: attention, reads: [attention], variants: finetuned, paper_models: [gpt2-large],
+  {kind: attention, reads: [attention], variants: finetuned, first_panel: a, paper_models: [gpt2-large],
    title: Attention to the replaced token}
 
 figB16_residual: &residual

@@ -6,7 +6,8 @@ import pytest
 
 from hopdepth.depth.samples import samples
 from hopdepth.depth.verdicts import fit_all, verdict_table
-from hopdepth.paper.observations import observation_tables
+from hopdepth.paper.evidence import Check
+from hopdepth.paper.observations import observation_tables, tables_of
 from hopdepth.runtime.files import write_json
 from hopdepth.study import questions
 from hopdepth.study.naming import StorySet
@@ -24,7 +25,7 @@ def invent_results(study, sources, plans, full_adapts):
         _, table, *rest = path.removesuffix(".parquet").removesuffix(".jsonl").split("/")
         full = "+full+" in path
         if table == "models":
-            write_json(path, {"size": {"parameters": 7e9}})
+            write_json(path, {})
         elif table == "perplexity":
             write_table(path, pd.DataFrame({"text_perplexity": [900.0 if full else 25.0], "corpus": "text"}), {})
         elif table in ("stories", "lens"):
@@ -64,6 +65,7 @@ def invent_results(study, sources, plans, full_adapts):
 def test_the_observations_on_invented_results(tmp_path, monkeypatch, config, full_adapts, statuses):
     monkeypatch.chdir(tmp_path)
     sizes = {
+        "models": ["qwen2-7b"],
         "stories": {"per_hop": 8},
         "patching": {"kinds": ["siblings"], "candidates": 10},
         "depth": {"controls": []},
@@ -78,3 +80,15 @@ def test_the_observations_on_invented_results(tmp_path, monkeypatch, config, ful
     words = {"S": "supported", "N": "not supported", "-": "not run with these models"}
     assert summary.status.tolist() == [words[letter] for letter in statuses], checks.to_string()
     assert summary.controlled.tolist() == [words[letter] for letter in statuses[:5] + statuses[5:].replace("S", "N")]
+
+
+def test_a_status_rests_on_the_models_that_the_paper_claims_it_for():
+    holds, fails = [Check("slope", "supported")], [Check("slope", "not supported")]
+    checks = {
+        "qwen2-7b": [[], holds, holds, [], [], [], []],
+        "qwen2.5-math-7b": [[], fails, [], [], [], [], []],
+        "gpt2-large": [[], fails, fails, [], [], [], []],
+    }
+    summary, details = tables_of(checks)
+    assert summary.status[1:3].tolist() == ["supported"] * 2 and summary.not_tested.str.len().min() > 0
+    assert "gpt2-large" in set(details.model)

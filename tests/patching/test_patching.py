@@ -137,6 +137,14 @@ def test_no_flip_gives_empty_curves_and_a_missing_example(tiny_gpt2):
         patch(tiny_gpt2, steady[0].original, steady[0].counterfactual)
 
 
+def test_the_example_replaces_a_brother_by_an_uncle_and_attention_is_shown_at_each_link(tiny_gpt2):
+    pairs = {pair.id: pair for pair in generate_pairs("siblings", [3], 60, seed=0)}
+    grid, _, attention = example_tables(tiny_gpt2, list(pairs.values()))
+    (example,) = (pairs[name] for name in set(grid.pair_id))
+    assert example.link in (1, 3) and example.details["replacement"] == "uncle"
+    assert set(attention.link) == {1, 2, 3} and example.id in set(attention.pair_id)
+
+
 @pytest.mark.parametrize(
     ("target", "cause"), [("Amy is Paul's son.", "same tokens"), ("So Ann is Paul's aunt.", "more than one place")]
 )

@@ -7,7 +7,9 @@ import pytest
 from matplotlib.text import Text
 from PIL import Image
 
-from hopdepth.plots.kinds import forest, lens_grid, recovery
+from hopdepth.plots.data import Spec
+from hopdepth.plots.kinds import forest, lens_grid, patching_grid, recovery, windows
+from hopdepth.plots.page import title_of
 from hopdepth.plots.render import save
 from hopdepth.plots.style import hop_colour, printable, theme
 from hopdepth.study.outputs import Outputs
@@ -106,3 +108,28 @@ def test_long_labels_stay_on_the_page_at_any_resolution(smoke, tmp_path, monkeyp
     with theme():
         save(forest.draw(forest.table(spec), spec), [tmp_path / "forest.png"], dpi=dpi)
     assert np.asarray(Image.open(tmp_path / "forest.png").convert("L"))[:, [0, -1]].min() == 255
+
+
+def test_panels_have_the_papers_letters_and_order():
+    figures = Outputs(Study({"patching": {"hops": [3, 5, 7]}})).figures
+    titles = {name: title_of(spec).partition(". ")[0] for name, spec in figures.items()}
+    for number in ("04", "07", "B14_mixed", "B15_mixed"):
+        assert [titles[f"fig{number}_recovery_by_{by}"][-1] for by in ("link", "hops")] == ["a", "b"]
+    assert titles["figB05_recovery_by_position"] == "Figure B5"
+    cell = {"hops": 5, "link": 1, "replaced": 0, "layer": 0, "position": 0, "token": "a", "recovery": 1.0}
+    cell |= {"family": "GPT-2", "model": "gpt2", "source_top": "b", "target_top": "c"}
+    rows = [
+        cell | {"regime": regime, "source": side}
+        for regime in ("LoRA", "full")
+        for side in ("original", "counterfactual")
+    ]
+    panels = patching_grid.draw(pd.DataFrame(rows), figures["fig06_patching_grid"]).axes[:4]
+    assert [axes.get_title()[:3] for axes in panels] == ["(a)", "(b)", "(c)", "(d)"]
+    assert "full" in panels[0].texts[0].get_text() and "original \N{RIGHTWARDS ARROW} altered" in panels[1].get_title()
+
+
+def test_a_figure_of_many_conclusions_still_fits_a_page():
+    cell = {"regime": "", "seed": None, "task": "", "difficulty": 1, "first": 1, "last": 2, "harmed": 1, "pairs": 9}
+    rows = [cell | {"model": f"m{number}", "layers": 2, "level": "{}"} for number in range(130)]
+    figure = windows.draw(pd.DataFrame(rows), Spec("windows", "Windows"))
+    assert figure.get_figheight() < 20 and "8 of 130" in figure.caption

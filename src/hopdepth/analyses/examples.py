@@ -21,7 +21,7 @@ def run(model: Any, pairs: Sequence[Pair], folder: Path, *, engine: str) -> list
 
 
 def flops(size: Size, groups: Sequence[Group], config: Config) -> float:
-    rows = sum((0.55 * group.tokens) ** 2 * size.patched_passes + 20 * group.tokens for group in groups)
+    rows = sum((0.85 * group.tokens) ** 2 * size.patched_passes + 12 * group.links * group.tokens for group in groups)
     return rows * size.token_flops + sum(2 * group.tokens for group in groups) * (size.layers + 1) * size.head_flops
 
 

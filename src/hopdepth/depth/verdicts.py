@@ -1,4 +1,4 @@
-"""Each measure's slope by itself, in the paper's way: over all stories, and with nothing held fixed."""
+"""Each measure's slope by itself, over all stories. Patching's is fitted within kinds of link too."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ class Fit:
     term: str
     of_all: Slope | None
     of_crossed: Slope | None
+    as_the_paper: Slope | None  # which differs from `of_all` only for patching
 
 
 def fit_all(samples: Sequence[Sample]) -> list[Fit]:
@@ -30,8 +31,18 @@ def fit_all(samples: Sequence[Sample]) -> list[Fit]:
         known, crossed = sample.depths.dropna(subset="depth"), sample.depths[sample.depths.crossed]
         for term, beside in sample.fits:
             of_all = fit(known, term, beside)
-            fits.append(Fit(sample, term, of_all, of_all if len(crossed) == len(known) else fit(crossed, term, beside)))
+            of_crossed = of_all if len(crossed) == len(known) else fit(crossed, term, beside)
+            as_the_paper = fit(with_links_equal(known), term) if "replacement" in beside else of_all
+            fits.append(Fit(sample, term, of_all, of_crossed, as_the_paper))
     return fits
+
+
+def with_links_equal(depths: pd.DataFrame) -> pd.DataFrame:
+    """Shifted so that each hop count's mean is that of its links' means, however many pairs each link has."""
+    of_links = depths.groupby(["hops", "link"]).depth.mean().groupby("hops").mean()
+    return depths.assign(
+        depth=depths.depth - depths.groupby("hops").depth.transform("mean") + depths.hops.map(of_links)
+    )
 
 
 def slope_table(fits: Sequence[Fit]) -> pd.DataFrame:
@@ -59,6 +70,8 @@ def verdict_table(fits: Sequence[Fit]) -> pd.DataFrame:
             _pooled([getattr(one, part) for one in seeds], count) for part in ("of_all", "of_crossed")
         )
         row |= _numbers(of_all, of_crossed, samples)
+        as_the_paper = _pooled([one.as_the_paper for one in seeds], count)
+        row |= {f"papers_{name}": getattr(as_the_paper, name, np.nan) for name in ("slope", "low", "high")}
         margin = min(sample.margin for sample in samples)
         trend = verdict_of(row["measure"], margin, of_all, of_crossed)
         each = pd.Series({one.sample.labels["seed"]: one.of_all.slope if one.of_all else np.nan for one in seeds})

@@ -9,7 +9,7 @@ import pandas as pd
 from hopdepth.analyses.lens import answer_depth, plausibility_depth
 from hopdepth.depth.slope import FEWEST_CLUSTERS, Slope, cluster_mean
 from hopdepth.depth.trends import UNCLEAR, fit
-from hopdepth.depth.verdicts import UNSOLVED, verdict_of
+from hopdepth.depth.verdicts import UNSOLVED, verdict_of, with_links_equal
 from hopdepth.tables import read_table
 from hopdepth.tasks.records import Story, load_stories
 from hopdepth.tasks.registry import PAPER, tasks
@@ -118,7 +118,7 @@ class Evidence:
         depths = self.measured(regime, measure, direction).dropna(subset="depth")
         (row,) = self._of(self.verdicts, regime, measure, direction).query("term == 'hops'").itertuples()
         if direction:
-            papers, controlled = self.gap(_links_equal(depths), "hops"), self.gap(depths, "hops", "replacement")
+            papers, controlled = self.gap(with_links_equal(depths), "hops"), self.gap(depths, "hops", "replacement")
         else:
             crossed = depths[depths.crossed]
             papers, controlled = (
@@ -134,14 +134,6 @@ class Evidence:
             value, low, high = (getattr(slope, part, math.nan) for part in ("slope", "low", "high"))
             checks.append(Check(statistic, status, value, low, high, way))
         return checks
-
-
-def _links_equal(depths: pd.DataFrame) -> pd.DataFrame:
-    """Shifted so that each hop count's mean is that of its links' means, however many pairs each link has."""
-    of_links = depths.groupby(["hops", "link"]).depth.mean().groupby("hops").mean()
-    return depths.assign(
-        depth=depths.depth - depths.groupby("hops").depth.transform("mean") + depths.hops.map(of_links)
-    )
 
 
 def between(statistic: str, estimate: Slope | None, least: float, most: float = float("inf")) -> Check:

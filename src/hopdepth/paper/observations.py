@@ -21,9 +21,8 @@ from hopdepth.paper.evidence import (
     Observed,
     between,
 )
-from hopdepth.runtime.files import read_json
 
-_LARGE = 6.5e9  # the paper sees Observation 2 from its 7B models up
+_LARGEST = ("phi-4-reasoning", "qwen2.5-7b", "qwen2-7b", "llama-3.1-8b")  # those that Observation 2 names
 _DIRECTIONS = ("original", "counterfactual")
 _OTHER_DIRECTION = {PAPERS: "paper, other direction", "both": CONTROLLED, CONTROLLED: CONTROLLED}
 
@@ -39,7 +38,7 @@ def _decodable_late(model: Evidence) -> Iterator[Check]:
 
 
 def _large_models_adapt(model: Evidence) -> Iterator[Check]:
-    if read_json(model.plan.manifest).get("size", {}).get("parameters", 0) >= _LARGE:
+    if model.plan.model in _LARGEST:
         yield from model.trends("pretrained", "plausibility", "later")
 
 
@@ -126,6 +125,8 @@ class Observation:
 
     claim: str
     statistic: str
+    not_tested: str  # of what the paper says under it
+    is_claimed_for: Callable[[str], bool] = lambda model: True
     on_depths: Callable[[Evidence], Iterable[Check]] = lambda _: ()
     on_results: Callable[[Evidence], Iterable[Check]] = lambda _: ()
 
@@ -134,16 +135,21 @@ OBSERVATIONS = [
     Observation(
         "Relations can be decoded from about two thirds of the depth, and the last layers diffuse them.",
         "Mean plausibility depth is 0.5 to 0.9 of the layers, and p_family ends lower than its peak.",
+        "That the depth is alike within a family, and that entropy falls and then rises.",
         on_results=_decodable_late,
     ),
     Observation(
         "Large pretrained models reach a plausible answer sooner on easier stories.",
-        "In models of 7B and up, plausibility depth rises with hops.",
+        "In the four models that the paper names, plausibility depth rises with hops.",
+        "That smaller models show little of this, and that top-token accuracy rises sooner too.",
+        is_claimed_for=lambda model: model in _LARGEST,
         on_depths=_large_models_adapt,
     ),
     Observation(
         "In pretrained models, longer chains start mixing information across tokens earlier.",
-        "The layer at which a change leaves the replaced token falls with hops.",
+        "The layer at which a change leaves the replaced token falls with hops. The paper excepts gpt2-large.",
+        "That the change also arrives earlier at the final token, and the order in which the links arrive.",
+        is_claimed_for=lambda model: model != "gpt2-large",
         on_depths=_mixing_starts_earlier,
     ),
     Observation(
@@ -151,21 +157,26 @@ OBSERVATIONS = [
         "full finetuning decodes earlier.",
         "Both are over half right on the trained hop counts; LoRA gains on full on the long stories; full has the "
         "lower plausibility depth; text perplexity more than doubles for full alone.",
+        "That LoRA decodes at the same depth as its base, and that the gap grows with the model's size.",
         on_results=_regimes_differ,
     ),
     Observation(
         "Under the lens, fully finetuned models use more depth for harder stories, and LoRA models do not.",
         "Answer depth rises with hops for full, and is flat or falls for LoRA.",
+        "That this is stronger in larger models.",
         on_depths=_only_full_adapts,
     ),
     Observation(
         "Finetuned models pass relations along through other tokens, full ones over more of their depth.",
         "The mean span is over 1 layer, which a direct copy would give, and is longer for full.",
+        "That one direction of patching recovers less than the other, that siblings get less attention, and which "
+        "tokens carry the change.",
         on_depths=_other_tokens_carry_it,
     ),
     Observation(
         "Both regimes mix over more layers for harder stories, and full finetunes over more layers in all.",
         "The span grows with hops for both, and is longer for full.",
+        "The order in which the relations are taken in, and that some take more layers than others.",
         on_depths=_span_grows,
     ),
 ]
@@ -192,8 +203,9 @@ def tables_of(by_observation: dict[str, list[list[Check]]]) -> tuple[pd.DataFram
     for number, observation in enumerate(OBSERVATIONS, start=1):
         found = {name: checks[number - 1] for name, checks in by_observation.items() if checks[number - 1]}
         details += [{"observation": number, "model": name, **vars(check)} for name in found for check in found[name]]
-        statuses = {name: _of_model(checks, PAPERS) for name, checks in found.items()}
-        controlled = [_of_model(checks, CONTROLLED) for checks in found.values()]
+        claimed = {name: checks for name, checks in found.items() if observation.is_claimed_for(name)}
+        statuses = {name: _of_model(checks, PAPERS) for name, checks in claimed.items()}
+        controlled = [_of_model(checks, CONTROLLED) for checks in claimed.values()]
         summary.append(
             {
                 "observation": number,
@@ -202,6 +214,7 @@ def tables_of(by_observation: dict[str, list[list[Check]]]) -> tuple[pd.DataFram
                 "status": _of_most(list(statuses.values())),
                 "models": "; ".join(f"{name}: {status}" for name, status in statuses.items()),
                 "controlled": _of_most(controlled),
+                "not_tested": observation.not_tested,
             }
         )
     return pd.DataFrame(summary), pd.DataFrame(details, columns=["observation", "model", *Check.__annotations__])

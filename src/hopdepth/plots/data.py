@@ -38,7 +38,8 @@ class Spec:
     name: str
     title: str
     kind: str = ""
-    letter: str = ""  # if several figures have its number
+    letter: str = ""  # the paper's, if several figures have its number
+    first_panel: str = ""  # the paper's letter for it, if its panels have their own
     reads: tuple[str, ...] = ()
     parts: tuple[Part, ...] = ()
     notes: tuple[str, ...] = ()

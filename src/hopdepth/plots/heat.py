@@ -1,6 +1,7 @@
 """What the layer-by-token pictures of one example share."""
 
 from collections.abc import Callable
+from string import ascii_lowercase
 from typing import Any
 
 import matplotlib as mpl
@@ -30,7 +31,7 @@ def example_table(spec: Spec, side: str, sides: list[str], columns: list[str]) -
         grid = grid.reindex(columns=wanted)
         grid = grid[grid.hops == spec.hops] if spec.hops else grid
         parts = [grid[(grid[side] == name) | grid[side].isna()].assign(**{side: name}) for name in sides]
-        return pd.concat(parts).sort_values("hops", kind="stable")
+        return pd.concat(parts).sort_values(["hops", "link"], kind="stable")
 
     data = with_printable_tokens(per_variant(spec, summarise))
     return data.astype(dict.fromkeys(("link", "replaced", "layer", "position"), "Int64"))
@@ -52,20 +53,35 @@ def example_facets(
     data: pd.DataFrame,
     side: str,
     note: Callable[[pd.DataFrame], str],
+    *,
+    each_link: bool = False,
     **layout: Any,
 ) -> tuple[Page, list[Panel]]:
     """The panels that have an example; the others are marked as missing."""
     if spec.levels and data.layer.notna().any():
         data = data[data.layer.notna()]
+    # The paper puts the full finetune first, except in its figure of attention.
+    if not each_link:
+        is_full = data.regime.str.startswith("full")
+        data = data.iloc[np.lexsort((~is_full, pd.factorize(data.model)[0]))]
+    chosen = (
+        "the first that flips at its link" if each_link else "one that flips at the first link, or else at the last"
+    )
+    link = " link " + data.link.astype(str).fillna("") if each_link else ""
+    letters = _panel_letters(spec, data, data.hops.astype(str) + ("" if each_link else data[side]))
+
+    def heading(cell: pd.DataFrame) -> str:
+        first = cell.iloc[0]
+        return first.letter + spec.level(first.hops) + ("" if cell.layer.isna().all() else f", {note(cell)}")
+
     figure, panels = facets(
         spec,
-        f"{caption} n = 1 pair a panel: the first that flips at the middle link, or else the nearest. "
-        "The replaced token is in bold.",
-        data,
+        f"{caption} n = 1 pair a panel: {chosen}. The replaced token is in bold.",
+        data.assign(letter=letters),
         column=variant_labels(data),
-        row=data.hops.astype(str) + data[side],
+        row=data.hops.astype(str) + link + data[side],
         group=variant_groups(data),
-        note=lambda cell: spec.level(cell.hops.iloc[0]) + ("" if cell.layer.isna().all() else f", {note(cell)}"),
+        note=heading,
         **layout,
     )
     for panel in panels:
@@ -74,6 +90,17 @@ def example_facets(
             panel.axes.set(xticks=[], yticks=[], xlabel="Token", ylabel="Layer")
     figure.empty = "" if data.layer.notna().any() else NO_PAIR
     return figure, [panel for panel in panels if panel.data.layer.notna().any()]
+
+
+def _panel_letters(spec: Spec, data: pd.DataFrame, row: pd.Series) -> pd.Series:
+    """As the paper letters them: row by row, and for finetunes anew for each model."""
+    if not spec.first_panel or spec.levels:
+        return pd.Series("", data.index)
+    columns = variant_labels(data)
+    within = data.model if spec.variants != "pretrained" else data.family
+    column_number = columns.groupby(within).transform(lambda own: pd.factorize(own)[0]).astype(int)
+    number = pd.factorize(row)[0] * columns.groupby(within).transform("nunique") + column_number
+    return number.map(lambda place: f"({ascii_lowercase[(ascii_lowercase.index(spec.first_panel) + place) % 26]}) ")
 
 
 def wide_layout(data: pd.DataFrame) -> dict[str, Any]:

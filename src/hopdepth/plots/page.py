@@ -128,6 +128,13 @@ def _wrapped(header: str, inches: float) -> str:
     return "\n".join(textwrap.fill(line, int(inches * 11)) for line in header.splitlines())
 
 
+def first_cases(names: pd.Series, most: int) -> tuple[pd.Series, str]:
+    """Which rows belong to the first few names, so that a figure fits a page, and a sentence if any are left out."""
+    count = names.nunique()
+    sentence = f" The first {most} of {count} models and tasks are drawn, and the data has all."
+    return names.isin(names.unique()[:most]), sentence if count > most else ""
+
+
 def variant_labels(data: pd.DataFrame) -> pd.Series:
     return data.model if (data.regime == "pretrained").all() else data.model + "\n" + data.regime
 

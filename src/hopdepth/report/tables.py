@@ -78,12 +78,13 @@ LAYOUTS = {
     "observations": Layout(
         "The paper's seven observations",
         "Each is tested in the paper's way, and with the answer held fixed. Quote the second for what a model does. A "
-        "status holds only for this run's models and sizes.",
+        "status holds only for this run's sizes, and for those of its models of which the paper claims it.",
         {
             "No.": _of("observation"),
             "The paper finds": _of("claim"),
             "The paper's way": _of("status"),
             "Controlled": _of("controlled"),
+            "Not tested": _of("not_tested"),
         },
     ),
     "observation_checks": Layout(
@@ -94,7 +95,8 @@ LAYOUTS = {
     ),
     "verdicts": Layout(
         "Slopes and verdicts, the paper's way",
-        "One measure at a time, over all stories and with nothing held fixed. Quote the conclusions, and not these.",
+        "One measure at a time, over all stories and with nothing held fixed. For patching, links are weighted "
+        "equally, and the verdict goes by the slope within kinds of link. Quote the conclusions instead.",
         _MODEL
         | {
             "Stories": (
@@ -105,7 +107,11 @@ LAYOUTS = {
         | {
             "Measure": _of("measure"),
             "Slope on": _of("term"),
-            "Slope": _range("slope", "low", "high"),
+            "Slope": _slope("papers"),
+            "Within kinds of link": (
+                "slope",
+                lambda row: _range("slope", "low", "high")[1](row) if pd.notna(row.direction) else "",
+            ),
             "Verdict": _of("verdict"),
         },
     ),

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
-from string import ascii_lowercase
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -20,6 +19,7 @@ from hopdepth.study.subjects import STAND_IN, Subject
 from hopdepth.tasks.registry import OWN, PAPER, pair_kinds, tasks
 
 _DEPTH_TABLES = ("verdicts", "slopes", "depths")
+_PASSED_ON = ("kind", "letter", "first_panel", "reads", "variants", "measures", "terms", "by", "hops")
 _CONCLUDED = ("conclusions", "means", "shares", "windows")
 
 
@@ -30,6 +30,8 @@ class Entry:
     kind: str
     reads: tuple[str, ...]
     title: str
+    letter: str = ""
+    first_panel: str = ""
     variants: str = ""
     measures: tuple[str, ...] = ()
     terms: tuple[str, ...] = ("hops",)
@@ -59,13 +61,7 @@ def figure_specs(study: Study, sources: Sequence[Source]) -> dict[str, Spec]:
         names = tuple(one.name for one in shown)
         entries[f"depth_{name}"] = Entry("forest", ("verdicts",), title, measures=names, meaning=meaning)
     specs = {name: _figure(study, sources, name, entry) for name, entry in entries.items()}
-    found = {name: spec for name, spec in sorted(specs.items()) if spec}
-    for _, own in groupby(list(found), lambda name: name.partition("_")[0]):
-        if len(alike := list(own)) > 1 and alike[0].startswith("fig"):
-            found |= {
-                name: replace(found[name], letter=letter) for name, letter in zip(alike, ascii_lowercase, strict=False)
-            }
-    return found
+    return {name: spec for name, spec in sorted(specs.items()) if spec}
 
 
 def route_spec(study: Study, cases: Sequence[Case]) -> Spec:
@@ -127,6 +123,8 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
         if (not wanted or model.name in wanted or model.family in wanted)
         and (not entry.on_pairs or key in study.patched)
     ]
+    if wanted:  # in the order of the paper's panels
+        models.sort(key=lambda model: wanted.index(model.name if model.name in wanted else model.family))
     table, notes, wording = entry.reads[0], tuple(_notes(study, entry, models)), sets.main.wording
     if entry.variants:
         parts = [part for model in models for part in _parts(study, model, entry)]
@@ -157,7 +155,7 @@ def _figure(study: Study, sources: Sequence[Source], name: str, entry: Entry) ->
         stand_ins=any(model.revision == STAND_IN for model in models),
         meaning=pairs[0].replacement if pairs and entry.on_pairs else entry.meaning,
         **_levels(study),
-        **{key: getattr(entry, key) for key in ("kind", "reads", "variants", "measures", "terms", "by", "hops")},
+        **{key: getattr(entry, key) for key in _PASSED_ON},
     )
 
 

@@ -16,34 +16,51 @@ from hopdepth.prompts.joining import encode_prompts
 from hopdepth.prompts.tokens import Tokens, token_texts
 from hopdepth.tasks.records import Pair
 
+_SIDES = ("original", "counterfactual")
+
 
 def example_tables(model: Model, pairs: Sequence[Pair], *, engine: str = "fast") -> list[pd.DataFrame]:
-    """Patching grid, lens grid and attention for one of `pairs`, which share a hop count.
+    """Patching grid and lens grid for one of `pairs`, which share a hop count, and attention for one at each link.
 
-    The example is the first pair that flips at the middle link, or failing that at the nearest link. With no
-    such pair, each table has one row that holds just the hop count.
+    As in the paper, the grids are of a pair that flips at the first link, or else the last, and that brings an uncle.
+    With no pair that flips, each table has one row that holds just the hop count.
     """
     hops = pairs[0].hops
-    for link in sorted({pair.link for pair in pairs}, key=lambda link: abs(2 * link - hops - 1)):
-        for pair, encoded in find_flips(model, [pair for pair in pairs if pair.link == link], 1)[hops, link].flipped:
-            try:
-                return _tables(model, pair, encoded.alignment.replaced, engine)
-            except NoFlip:  # two tokens so nearly tied that rounding chose between them
-                continue
+    searches = find_flips(model, sorted(pairs, key=lambda pair: pair.details.get("replacement") != "uncle"), 1)
+    examples = [example for search in searches.values() for example in search.flipped]
+    for pair, encoded in sorted(examples, key=lambda example: example[0].link not in (1, hops)):
+        try:
+            grids = _grids(model, pair, encoded.alignment.replaced, engine)
+        except NoFlip:  # two tokens so nearly tied that rounding chose between them
+            continue
+        attention = [_attention(model, own, its.alignment.replaced) for own, its in examples]
+        return [*grids, pd.concat(attention, ignore_index=True)]
     return [pd.DataFrame({"hops": [hops]})] * 3
 
 
-def _tables(model: Model, pair: Pair, replaced: tuple[int, int], engine: str) -> list[pd.DataFrame]:
-    prompts, answers = (pair.original, pair.counterfactual), pair.details.get("answers")
-    candidates, grids, lenses, attention = answers or pair.candidates, [], [], []
-    for own, side in enumerate(("original", "counterfactual")):
-        about = {"hops": pair.hops, "pair_id": pair.id, "link": pair.link, "replaced": replaced[own]}
+def _about(pair: Pair, replaced: int) -> dict[str, object]:
+    return {"hops": pair.hops, "pair_id": pair.id, "link": pair.link, "replaced": replaced}
+
+
+def _grids(model: Model, pair: Pair, replaced: tuple[int, int], engine: str) -> list[pd.DataFrame]:
+    prompts = (pair.original, pair.counterfactual)
+    answers = pair.details.get("answers")
+    candidates = answers or pair.candidates
+    grids, lenses = [], []
+    for own, side in enumerate(_SIDES):
         named = answers and (answers[own], answers[1 - own])
         grid = patch(model, prompts[own], prompts[1 - own], engine=engine, candidates=candidates, answers=named)
-        grids.append(grid.assign(source=side, **grid.attrs, **about | {"replaced": replaced[1 - own]}))
-        lenses.append(lens_grid(model, prompts[own], candidates).assign(prompt=side, **about))
-        attention.append(attention_to(model, prompts[own], replaced[own], candidates).assign(prompt=side, **about))
-    return [pd.concat(tables, ignore_index=True) for tables in (grids, lenses, attention)]
+        grids.append(grid.assign(source=side, **grid.attrs, **_about(pair, replaced[1 - own])))
+        lenses.append(lens_grid(model, prompts[own], candidates).assign(prompt=side, **_about(pair, replaced[own])))
+    return [pd.concat(tables, ignore_index=True) for tables in (grids, lenses)]
+
+
+def _attention(model: Model, pair: Pair, replaced: tuple[int, int]) -> pd.DataFrame:
+    candidates = pair.details.get("answers") or pair.candidates
+    return pd.concat(
+        attention_to(model, prompt, position, candidates).assign(prompt=side, **_about(pair, position))
+        for side, prompt, position in zip(_SIDES, (pair.original, pair.counterfactual), replaced, strict=True)
+    )
 
 
 @analysing

@@ -22,7 +22,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         caption,
         data,
         "prompt",
-        lambda cell: f'attention to "{heat.replaced_word(cell)}"',
+        lambda cell: f'link {cell.link.iloc[0]}, attention to "{heat.replaced_word(cell)}"',
+        each_link=True,
         **heat.wide_layout(data),
     )
     top = data.attention.max() if data.attention.notna().any() else 1

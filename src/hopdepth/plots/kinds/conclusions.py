@@ -9,10 +9,11 @@ from matplotlib.ticker import MaxNLocator
 from hopdepth.analyses.registry import assessed
 from hopdepth.plots.data import Spec
 from hopdepth.plots.lines import legend
-from hopdepth.plots.page import facets, seed_labels
+from hopdepth.plots.page import facets, first_cases, seed_labels
 from hopdepth.plots.style import distinct_colours
 
 _MARKERS = "os^Dv"
+_MOST_CASES = 24
 
 
 def table(spec: Spec) -> pd.DataFrame:
@@ -35,6 +36,8 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         if shown.notna().any():
             data, names = (part[shown.notna().groupby(names).transform("any")] for part in (data, names))
             break
+    is_drawn, left_out = first_cases(names, _MOST_CASES)
+    data, names, caption = data[is_drawn], names[is_drawn], caption + left_out
     figure, panels = facets(
         spec, caption, data, column=names, row=names.str[:0], group=names, size=(2.9, 2.1), most_columns=3, note=_slopes
     )

@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 
 from hopdepth.plots.data import Spec, span
 from hopdepth.plots.lines import banded_lines, hop_legend, hop_palette
-from hopdepth.plots.page import facets, page, seed_labels
+from hopdepth.plots.page import facets, first_cases, page, seed_labels
 
+_MOST_CASES = 24
 _CAPTION = (
     "A block's share is how much of a counterfactual's effect goes through it: 1 if exchanging its update between the "
     "two runs makes the answers change places, and 0 if that does nothing. A line's shares sum to the path. Look for "
@@ -26,9 +27,11 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         figure.empty = "no pair of equal length counts"
         return figure
     names = (data.model + "\n" + data.regime + seed_labels(data) + "\n" + data.task).str.strip()
+    is_drawn, left_out = first_cases(names, _MOST_CASES)
+    data, names = data[is_drawn], names[is_drawn]
     figure, panels = facets(
         spec,
-        f"{_CAPTION} Mean and 95% band, of {span(data.pairs)} pairs a line.",
+        f"{_CAPTION} Mean and 95% band, of {span(data.pairs)} pairs a line.{left_out}",
         data,
         column=names,
         row=names.str[:0],

@@ -7,9 +7,9 @@ from matplotlib.ticker import MaxNLocator
 
 from hopdepth.plots import heat
 from hopdepth.plots.data import Spec, span
-from hopdepth.plots.page import facets, page, seed_labels
+from hopdepth.plots.page import facets, first_cases, page, seed_labels
 
-_MOST_LEVELS = 5
+_MOST_LEVELS, _MOST_CASES = 5, 8
 
 
 def table(spec: Spec) -> pd.DataFrame:
@@ -28,11 +28,13 @@ def draw(data: pd.DataFrame, spec: Spec) -> Figure:
         return figure
     seeds = seed_labels(data)
     data = data.assign(who=(data.model + "\n" + data.regime + seeds + "\n" + data.task).str.strip())
+    is_drawn, left_out = first_cases(data.who, _MOST_CASES)
+    data = data[is_drawn]
     place = data.groupby("who").difficulty.transform(_places)
     data, place = data[place.notna()], place.dropna().astype(str)
     figure, panels = facets(
         spec,
-        f"{caption} n = {span(data.pairs)} pairs a cell.",
+        f"{caption} n = {span(data.pairs)} pairs a cell.{left_out}",
         data,
         column=place,
         row=data.who,
