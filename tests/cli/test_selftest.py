@@ -13,7 +13,7 @@ def outcome(folder):
 
 def test_it_passes_at_toy_sizes_and_says_what_it_could_not_run(tmp_path):
     passed, rows = outcome(tmp_path)
-    assert passed and len(rows) == 74
+    assert passed and len(rows) == 78
     assert {row["check"] for row in rows if row["result"] != "ok"} == {"out of memory"}
 
 
@@ -39,6 +39,7 @@ def test_every_analysis_fails_if_the_fast_pass_is_wrong(failures, monkeypatch, d
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_every_intervention_fails_if_its_edits_do_nothing(failures, monkeypatch, dtype):
     monkeypatch.setattr(editing._Change, "apply", lambda *args: args[-1])
+    monkeypatch.setattr(editing._Change, "add_update", lambda *args: args[-1])
     monkeypatch.setattr(editing._Detour, "enter", lambda *args: args[-1])
     monkeypatch.setattr(editing.Editor, "blinded", lambda *args: args[-1])
     assert failures(dtype) >= set(selftest._ANALYSES) - {"lens", "residual"} | {"whole patches and knockouts"}

@@ -96,7 +96,7 @@ def test_difficulty_that_is_only_sureness_or_is_shuffled_gives_no_claim(trained)
         model = load_model(ROOT / "results/reference/conclusions/weights/scratch-6x64-full-pointer-seed1")
         stories = generate_stories([4], 180, seed=2, style="pointer")
     else:
-        model, stories = downloaded("gpt2"), generate_stories([2], 60, seed=2, style="lists")
+        model, stories = downloaded("gpt2"), generate_stories([1], 60, seed=2, style="lists")
     thirds = pd.qcut(-story_depths(model, stories, measures=["cutoff"]).lead, 3, labels=False).tolist()
     labelled = [
         Story(

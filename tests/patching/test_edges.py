@@ -179,10 +179,21 @@ def test_the_lens_reads_any_token(tiny_gpt2):
         logit_lens(tiny_gpt2, [story], position=500)
 
 
+def flipping_answers(model, source):
+    """The two whole words that flip most widely between `source` and TARGET."""
+    tokens = {token: model.tokenizer.decode(token) for token in range(len(model.tokenizer))}
+    words = {token: text[1:] for token, text in tokens.items() if text[0] == " " and text[1:].isalpha()}
+    words = {token: word for token, word in words.items() if model.tokenizer(" " + word).input_ids == [token]}
+    own, other = (byhand.final_logits(model, prompt)[list(words)] for prompt in (source, TARGET))
+    narrower_lead = torch.minimum(own[:, None] - own, other - other[:, None])
+    assert narrower_lead.max() > 0
+    return tuple(list(words.values())[index] for index in divmod(int(narrower_lead.argmax()), len(words)))
+
+
 @pytest.mark.parametrize("function", [patch, patch_heads, patch_edges, partial(patch_together, layer=1, positions=[6])])
 def test_many_pairs_are_the_single_tables_with_their_means(tiny_gpt2, function):
     sources = [SOURCE, SOURCE.replace("Amy", "Paul"), SOURCE.replace("sister", "aunt")]
-    answers = [ANSWERS, ANSWERS[::-1], ANSWERS]
+    answers = [flipping_answers(tiny_gpt2, source) for source in sources]
     table = function(tiny_gpt2, sources, [TARGET] * 3, answers=answers, hops=[1, 2, 1])
     singles = [function(tiny_gpt2, one, TARGET, answers=own) for one, own in zip(sources, answers, strict=True)]
     pd.testing.assert_frame_equal(table.drop(columns=["pair", "hops"]), pd.concat(singles, ignore_index=True))
@@ -196,7 +207,8 @@ def test_many_pairs_are_the_single_tables_with_their_means(tiny_gpt2, function):
 def test_every_plot_takes_one_pair_or_many(tiny_gpt2, count):
     sources = [SOURCE, SOURCE.replace("Amy", "Paul"), SOURCE.replace("sister", "aunt")]
     pairs = (tiny_gpt2, sources, [TARGET] * 3) if count > 1 else (tiny_gpt2, SOURCE, TARGET)
-    options = {"answers": ANSWERS} | ({"hops": [1, 2, 1]} if count > 1 else {})
+    answers = [flipping_answers(tiny_gpt2, source) for source in sources]
+    options = {"answers": answers, "hops": [1, 2, 1]} if count > 1 else {"answers": ANSWERS}
     heads = patch_heads(*pairs, **options)
     drawn = plot_heads(heads).axes[0].collections[0].get_array().ravel()
     np.testing.assert_allclose(drawn, mean_effects(heads)["mean"][:16])

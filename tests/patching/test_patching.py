@@ -76,10 +76,10 @@ def test_running_out_of_memory_halves_the_chunk_and_goes_on(tiny_gpt2, monkeypat
     source, target, _ = byhand.flipping_pair(tiny_gpt2)
     expected, real = patch(tiny_gpt2, source, target), _Pass.through_the_blocks
 
-    def small_device(self):
+    def small_device(self, **options):
         if len(self.pack.position) > room:
             raise torch.OutOfMemoryError
-        return real(self)
+        return real(self, **options)
 
     monkeypatch.setattr(_Pass, "through_the_blocks", small_device)
     room = 90

@@ -51,6 +51,23 @@ def test_layers_that_share_keys_and_values_are_refused(tiny_folder):
         into_logits(load_model(tiny_folder("gemma4_text", **SHARED_KEYS)))
 
 
+def test_a_block_that_adds_to_its_mlps_output_in_place_has_true_edges(tiny_folder):
+    model = load_model(tiny_folder("falcon", new_decoder_architecture=True, num_kv_heads=2))
+    body, outputs, size = model.network.transformer, [], torch.zeros((), requires_grad=True)
+    with body.h[0].mlp.register_forward_hook(lambda _, __, output: outputs.append(output.detach().clone())):
+        for text in PAIR:
+            difference(model, text)
+    change = outputs[0] - outputs[1]
+    with body.h[1].ln_mlp.register_forward_pre_hook(lambda _, args: args[0] + change):
+        exact = difference(model, PAIR[1])
+    with body.h[1].ln_mlp.register_forward_pre_hook(lambda _, args: args[0] + size * change):
+        intact = difference(model, PAIR[1])
+    for method, expected in {"exact": exact, "gradient": intact + torch.autograd.grad(intact, size)[0]}.items():
+        table = patch_edges(model, *PAIR, ANSWERS, ["2.mlp"], method).set_index("sender")
+        assert table.logit_diff["1.mlp"] == pytest.approx(expected.item(), abs=1e-4)
+    assert abs(exact - intact) > 1e-3
+
+
 def test_an_estimate_through_a_detached_tensor_is_refused(llama):
     llama.network.model.layers[2].self_attn.register_forward_hook(
         lambda _, __, output: (output[0].detach(), *output[1:])

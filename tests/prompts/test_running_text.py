@@ -23,7 +23,7 @@ REAL = ["openai-community/gpt2", "EleutherAI/pythia-160m-deduped", "HuggingFaceT
 REAL += ["FacebookAI/xlm-roberta-base"]  # SentencePiece, with a BOS and an EOS
 # Each with what a writer puts between it and an answer.
 ENDINGS = {"It is": " ", "So:\n\n": "", "Q:\n": "", "x=": "", "f(a)=": "", 'say "': "", "3 + 4 =": " ", "杯子是": ""}
-ENDINGS |= {"f(": "", "if x:\n    ": "", "Tom's": " ", "a →": " ", "It is ": ""}
+ENDINGS |= {"f(": "", "if x:\n    ": "", "Tom's": " ", "a →": " ", "It is ": " "}
 ANSWERS = ["Paris", "New York", "New Delhi", "-2", "27", "45", "3.5", "red", "红色", "granddaughter", "(A)", "é", "_x"]
 
 
@@ -51,7 +51,8 @@ def assert_scores_running_text(model):
         own = tuple(rng.sample(ANSWERS, 3))
         stories += [Story(f"{number} {one}", f"Case {number} now. {ending}", one, 1, own) for one in own]
     last = logit_lens(model, stories).query("layer == 2")
-    found = [by_hand(model, s.prompt, ENDINGS[s.prompt.split("now. ")[1]] + s.answer) for s in stories]
+    prompts = [s.prompt.replace("It is ", "It is") for s in stories]  # a space after a word belongs to the answer
+    found = [by_hand(model, p, ENDINGS[p.split("now. ")[1]] + s.answer) for p, s in zip(prompts, stories, strict=True)]
     assert (-last.answer_loss).tolist() == pytest.approx([own for own, _ in found], abs=1e-3)
     whole = torch.tensor([whole for _, whole in found]).view(-1, 3)
     assert last.constrained_correct.tolist() == (whole == whole.amax(1, keepdim=True)).flatten().tolist()
@@ -149,6 +150,6 @@ def test_an_enormous_prompt_is_refused_from_its_beginning(tiny_gpt2, monkeypatch
     monkeypatch.setattr(
         kind, "__call__", lambda self, text, **o: sizes.append(len(str(text))) or encode(self, text, **o)
     )
-    with pytest.raises(HopdepthError, match=r"10,000,000 characters.*takes 1 to 256"):
+    with pytest.raises(HopdepthError, match=r"9,999,999 characters.*takes 1 to 256"):
         logit_lens(tiny_gpt2, [Story("s", "is a " * 2_000_000, "son", 1)])
     assert max(sizes) < 5000

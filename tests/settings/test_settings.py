@@ -109,6 +109,7 @@ def test_the_smaller_presets_plan_every_kind_of_figure(name):
             "forest",
             "depth_by_hops",
             "conclusions",
+            "shares",
         ),
     }
 

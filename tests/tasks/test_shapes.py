@@ -200,6 +200,12 @@ def test_a_split_keeps_related_stories_together(saved, tie):
         assert len(train) == len(test) == 10 and train.isdisjoint(test)
 
 
+def test_counterfactuals_that_run_through_the_whole_file_leave_stories_to_train_on(saved):
+    rows = [{"prompt": f"Text {n} is", "answer": "ab"[n % 2], "hops": 1} for n in range(40)]
+    rows = [row | {"counterfactual": rows[n - 1]["prompt"]} for n, row in enumerate(rows)]
+    assert len(read_task(TaskKeys(file=str(saved(rows))), 0, finetuning=True).train) == 20
+
+
 def test_levels_depend_neither_on_the_unit_of_difficulty_nor_on_a_tiny_change():
     whole = [1, 2, 8, 10] * 30
     moved = [value + number / 1e6 for number, value in enumerate(whole)]

@@ -85,7 +85,7 @@ def test_changed_code_or_data(moved, checkout, path, with_a_model, also):
 def test_a_new_seaborn_redraws_the_figures_and_loads_no_model(moved, checkout):
     edit(checkout / "envs/tables.yaml", "seaborn==", "seaborn==0")
     summaries = ["table1", "table2", "audit_table", "conclusions", "verdicts", "observations", "report", "figures"]
-    assert scheduled(moved, checkout) == {"figure": 29} | dict.fromkeys(summaries, 1)
+    assert scheduled(moved, checkout) == {"figure": 30} | dict.fromkeys(summaries, 1)
 
 
 def test_only_a_new_training_version_retrains(moved, checkout):

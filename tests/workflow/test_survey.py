@@ -29,7 +29,7 @@ def test_a_survey_gives_what_the_library_does(surveyed, monkeypatch):
     }
     together = survey(found)
     assert together.table.reason.tolist() == table.reason[:2].tolist() and together.plot().axes
-    assert together.table.cutoff_low[0] < found["wired", "deep.csv"].slopes.low["cutoff"]
+    assert together.table.answer_low[0] < found["wired", "deep.csv"].slopes.low["answer"]
     jobs = job_counts((surveyed / "run.log").read_text(encoding="utf-8"))
     assert jobs == estimate.job_counts(Study(read_overrides([surveyed / "config.yaml"])))
 

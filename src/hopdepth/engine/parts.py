@@ -30,6 +30,7 @@ class Tap:
         def after(_: object, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
             stream = None if self.less is None else [*args, *kwargs.values()][self.less]
             value = change(first_of(output)) if stream is None else stream + change(first_of(output) - stream)
+            value = value.clone()  # Falcon's block adds to it in place, which must not alter what `change` keeps
             return (value, *output[1:]) if isinstance(output, tuple | list) else value
 
         if self.before:

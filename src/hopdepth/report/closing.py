@@ -17,7 +17,7 @@ _TASK_NAMES = {
     "entailed": "those with sound labels",
     "strict": "strict chains",
     "matched": "chains of matched length",
-    "agreement": "verb agreement",
+    "agreement": "the control, verb agreement",
     "recall": "the control, recalling a surname",
     "pointer": "pointer chains",
     "pointer-control": "the same texts with one lookup",

@@ -42,7 +42,7 @@ class GeneratedSets:
         """The paper's task, and whatever is asked for, trained on or patched. A finetune keeps to its group."""
         wanted = {PAPER, *self.config.depth.controls, *self.config.finetune.train_on, *(t.name for t, _ in self._kinds)}
         wanted |= {variant.task.name} if variant.task else set()
-        wanted |= {tasks()[name].control for name in wanted}
+        wanted |= {tasks()[name].control for name in wanted} - {""}
         listed = [task for name, task in generated_tasks().items() if wanted & {name, task.arm_of}]
         return [task for task in listed if not variant.task or task.is_like(variant.task)]
 

@@ -119,13 +119,18 @@ def _drawn(stories: list[Story], share: float, seed: int) -> list[Story]:
 
 
 def _related(stories: list[Story]) -> list[str]:
-    """For each story, the first prompt of those that are linked to it by a prompt, a cluster, a twin or a pair."""
+    """For each story, the first prompt of those that are linked to it by a prompt, a cluster, a twin or a pair.
+
+    A pair is two stories that are each other's counterfactual. Links in one direction can chain a whole file together.
+    """
     prompts = {story.prompt for story in stories}
+    pairs = {(story.prompt, str(story.details.get("counterfactual"))) for story in stories}
     linked = DisjointSet(("prompt", prompt) for prompt in prompts)
     for story in stories:
-        ties = [(key, str(story.details[key]).strip()) for key in ("cluster", "twin") if key in story.details]
-        if story.details.get("counterfactual") in prompts:
-            ties.append(("prompt", story.details["counterfactual"]))
+        keys: list[str] = [key for key in ("cluster", "twin") if key in story.details]
+        ties = [(key, str(story.details[key]).strip()) for key in keys]
+        if (other := str(story.details.get("counterfactual")), story.prompt) in pairs:
+            ties.append(("prompt", other))
         for tie in ties:
             linked.add(tie)
             linked.merge(tie, ("prompt", story.prompt))
