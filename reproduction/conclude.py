@@ -66,6 +66,8 @@ def main() -> None:
     for name, table in accuracy_and_growth(all_cases).items():
         update_csv(folder / f"{name}.csv", table)
     update_csv(folder / "shares.csv", tables["shares"])
+    if len(tables["comparisons"]):
+        update_csv(folder / "comparisons.csv", tables["comparisons"], keys=["first", "second"])
     all_means = update_csv(folder / "means.csv", tables["means"])
     save_depths_figure(all_means, folder / "depths.png")
 
@@ -101,14 +103,13 @@ def finished_finetunes(study: Study) -> dict[Variant, list[ConclusionInputs]]:
     }
 
 
-def update_csv(path: Path, table: pd.DataFrame) -> pd.DataFrame:
-    """Write the table's rows in place of those of the same finetunes in the file. Returns the file's new table."""
+def update_csv(path: Path, table: pd.DataFrame, keys: list[str] = FINETUNE_COLUMNS) -> pd.DataFrame:
+    """Write the table's rows in place of those with the same keys in the file. Returns the file's new table."""
     if path.exists():
         published = pd.read_csv(path)
-        new_finetunes = pd.MultiIndex.from_frame(table[FINETUNE_COLUMNS])
-        is_replaced = pd.MultiIndex.from_frame(published[FINETUNE_COLUMNS]).isin(new_finetunes)
+        is_replaced = pd.MultiIndex.from_frame(published[keys]).isin(pd.MultiIndex.from_frame(table[keys]))
         table = pd.concat([published[~is_replaced], table])
-    table = table.sort_values(FINETUNE_COLUMNS, kind="stable", ignore_index=True)
+    table = table.sort_values(keys, kind="stable", ignore_index=True)
     write_csv(path, table)
     return table
 

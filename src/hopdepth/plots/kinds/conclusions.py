@@ -294,11 +294,17 @@ def draw_survey(data: pd.DataFrame, spec: Spec) -> CaptionedFigure:
         axes.text(x, y - 0.16, cell.conclusion, ha="center", va="bottom", fontsize=7, fontweight="bold")
         axes.text(x, y - 0.08, _describe_survey_cell(cell), ha="center", va="top", fontsize=6.5)
     axes.set_xticks(range(len(tasks)), [textwrap.fill(legible(task), 18) for task in tasks])
-    axes.set_yticks(range(len(models)), [textwrap.fill(legible(model), 18) for model in models])
+    axes.set_yticks(range(len(models)), [_wrapped_model_name(model) for model in models])
     axes.set(xlim=(-0.5, len(tasks) - 0.5), ylim=(len(models) - 0.5, -0.5))
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
     return figure
+
+
+def _wrapped_model_name(model: str) -> str:
+    """The name on short lines, which break after its owner before they break anywhere else."""
+    owner, slash, name = legible(model).rpartition("/")
+    return "\n".join([*textwrap.wrap(owner + slash, 18), *textwrap.wrap(name, 18)])
 
 
 def _describe_survey_cell(cell: Any) -> str:
@@ -310,5 +316,5 @@ def _describe_survey_cell(cell: Any) -> str:
         text = f"{slope:+z.1%}\n({cell.steps_low / cell.layers:+z.1%} to {cell.steps_high / cell.layers:+z.1%})"
     repeat = getattr(cell, "repeat", "")
     if pd.notna(repeat) and repeat:
-        text += "\nrepeated" if repeat == cell.conclusion else f"\nrepeat: {repeat}"
+        text += "\nrepeated" if repeat == cell.conclusion else "\nits repeat differs"
     return text
