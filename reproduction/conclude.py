@@ -25,7 +25,7 @@ from hopdepth.pipeline.naming import Variant
 from hopdepth.pipeline.outputs import conclusion_cases, files_of
 from hopdepth.pipeline.plan import Study
 from hopdepth.pipeline.settings.files import read_overrides, read_yaml
-from hopdepth.plots.kinds.conclusions import draw_mean_depths
+from hopdepth.plots.kinds.conclusions import draw_mean_depths, draw_shares
 from hopdepth.plots.render import save
 from hopdepth.plots.spec import Spec
 from hopdepth.plots.style import theme
@@ -35,6 +35,7 @@ from hopdepth.tasks.registry import tasks
 from hopdepth.tasks.sets import Stories
 
 FINETUNE_COLUMNS = ["model", "regime", "seed"]
+FAMILY_TASKS = ["paper", "siblings"]
 
 
 def main() -> None:
@@ -65,11 +66,11 @@ def main() -> None:
     update_csv(folder / "story_depths.csv", column_per_measure(tables["story_depths"]))
     for name, table in accuracy_and_growth(all_cases).items():
         update_csv(folder / f"{name}.csv", table)
-    update_csv(folder / "shares.csv", tables["shares"])
     if len(tables["comparisons"]):
         update_csv(folder / "comparisons.csv", tables["comparisons"], keys=["first", "second"])
     all_means = update_csv(folder / "means.csv", tables["means"])
-    save_depths_figure(all_means, folder / "depths.png")
+    all_shares = update_csv(folder / "shares.csv", tables["shares"])
+    save_figures(all_means, all_shares, folder)
 
     provenance_file = folder / "provenance.yaml"
     runs = read_yaml(provenance_file) if provenance_file.exists() else {}
@@ -170,12 +171,19 @@ def weights_of(variant: Variant) -> Path:
     return Path("results/finetunes", str(variant)).resolve()
 
 
-def save_depths_figure(means: pd.DataFrame, path: Path) -> None:
-    """Draw each finetune on its own task, in the order of the README's findings. The controls are left to the table."""
-    means = means[means.task.isin(["pointer", "paper"])].sort_values(["task", "layers"], ascending=[False, True])
-    means = means.assign(regime=means.regime.str.removesuffix(" on pointer"))
+def save_figures(means: pd.DataFrame, shares: pd.DataFrame, folder: Path) -> None:
+    """Draw the depths on `pointer`, and the depths and shares on family stories. Controls are left to the tables."""
+    on_pointer = means[means.task == "pointer"].sort_values("layers", kind="stable")
+    on_pointer = on_pointer.assign(regime=on_pointer.regime.str.removesuffix(" on pointer"), seed=None)
+    figures = (
+        (draw_mean_depths, on_pointer, Spec("depths", "Depth in models that were trained to follow a chain")),
+        (draw_mean_depths, means[means.task.isin(FAMILY_TASKS)], Spec("family_depths", "Depth on family stories")),
+        (draw_shares, shares[shares.task.isin(FAMILY_TASKS)], Spec("family_shares", "Each block's share")),
+    )
     with theme():
-        save(draw_mean_depths(means, Spec("depths", "Depth by each measure")), [path], dpi=130)
+        for draw, table, spec in figures:
+            if len(table):
+                save(draw(table, spec), [folder / f"{spec.name}.png"], dpi=130)
 
 
 def publish_weights(variant: Variant, cases: list[ConclusionInputs], seed: int, folder: Path) -> None:
