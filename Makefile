@@ -6,10 +6,11 @@ OLDEST_VENV ?= .venv-oldest
 LENS_VENV := .venv-transformer-lens
 CIRCUIT_VENV := .venv-auto-circuit
 WORKERS ?= --numprocesses 2 --dist worksteal
-WEIGHTS ?= scratch-6x64-full-pointer-seed1
+WEIGHTS ?= gpt2-lora-pointer-seed1
+CELL ?= pythia-160m-deduped left
 READY := $(VENV)/.ready
 
-.PHONY: figures reference check test test-slow test-system test-oldest test-all lint format bench
+.PHONY: figures reference check check-survey test test-slow test-system test-oldest test-all lint format bench
 
 figures: $(READY)
 	$(BIN)/hopdepth run figures
@@ -20,6 +21,9 @@ reference: $(READY)
 
 check: $(READY)
 	$(BIN)/python reproduction/check.py results/reference/conclusions/weights/$(WEIGHTS)
+
+check-survey: $(READY)
+	$(BIN)/python reproduction/check.py $(CELL)
 
 test: $(READY)
 	$(BIN)/pytest $(WORKERS) $(ARGS)

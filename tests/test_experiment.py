@@ -46,18 +46,41 @@ def test_each_token_is_given_its_link_of_the_asked_chain():
     assert token_roles(tokens) == roles
 
 
-def slope_cells(row):
+def manual_row(name, row):
     measures = ("steps", "cutoff", "path", "answer")
-    return [format_interval(row[f"{name}_slope"], row[f"{name}_low"], row[f"{name}_high"]) for name in measures]
+    slopes = [format_interval(*(row[f"{measure}_{part}"] for part in ("slope", "low", "high"))) for measure in measures]
+    return " | ".join([f"| {name}", f"{row['candidate_accuracy']:.0%}", *slopes, f"{row['conclusion']} |"])
 
 
-def test_the_manual_quotes_the_published_conclusions():
+@pytest.mark.parametrize(
+    ("folder", "quoted", "name"),
+    [
+        ("conclusions", "task == 'pointer'", "{model}"),
+        ("conclusions", "task in ['paper', 'siblings']", "{model}, {regime}, {task}"),
+        ("survey", "conclusion in ['computes deeper', 'computes later', 'less depth']", "{model}, {task}"),
+    ],
+)
+def test_the_manual_quotes_each_published_conclusion_above_its_repeat(folder, quoted, name):
     page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
-    rows = pd.read_csv(PUBLISHED / "conclusions.csv").query("task == 'pointer'").to_dict("records")
+    repeats = pd.read_csv(PUBLISHED / folder / "repeats.csv")
+    repeats = repeats.assign(task=repeats.task.str.removesuffix("-reworded")).set_index(["model", "regime", "task"])
+    rows = pd.read_csv(PUBLISHED / f"{folder}.csv").query(quoted).to_dict("records")
     assert len(rows) >= 2
     for row in rows:
-        name = f"| {row['model']}, {row['seed']}"
-        assert " | ".join([name, f"{row['candidate_accuracy']:.0%}", *slope_cells(row), row["conclusion"]]) in page
+        repeat = repeats.loc[row["model"], row["regime"], row["task"]]
+        assert manual_row(name.format(**row), row) + "\n" + manual_row("Its repeat", repeat) in page
+
+
+def test_the_manual_counts_the_surveys_cells_and_quotes_its_knockout():
+    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    solved = pd.read_csv(PUBLISHED / "survey.csv").query("conclusion != 'task not solved'")
+    decided = solved.query("conclusion not in ['confounded', 'inconclusive']")
+    assert f"{len(decided)} of the {len(solved)} solved cells are decided" in page
+
+    chosen = pd.read_csv(PUBLISHED / "survey/knockouts.csv").set_index("kind").loc["chosen"]
+    logits = format_interval(chosen.logits_slope, chosen.logits_low, chosen.logits_high)
+    share = format_interval(chosen.share_slope, chosen.share_low, chosen.share_high)
+    assert f"| {chosen.easy_effect:.1f} | {chosen.hard_effect:.1f} | {logits} | {share} |" in page
 
 
 @pytest.mark.slow
