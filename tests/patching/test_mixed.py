@@ -35,6 +35,23 @@ def test_the_table_is_the_exact_one_within_the_error_that_it_records(tiny_folder
     assert mixed.source_logit_diff[0] == pytest.approx(exact.source_logit_diff[0], abs=1e-5)
 
 
+@pytest.mark.parametrize("onednn", ["0", "1"])
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_products_in_pieces_are_the_exact_ones_but_for_their_rounding(
+    tiny_folder, bfloat16_products, monkeypatch, kind, onednn
+):
+    monkeypatch.setenv("HOPDEPTH_ONEDNN", onednn)
+    monkeypatch.setattr(mixing, "_CPU_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(mixing, "rounded_product", lambda inputs, weight: inputs @ weight.float().T)
+    model = load_model(tiny_folder(kind, layers=3, initializer_range=0.1))
+    for weight in model.network.parameters():
+        weight.data = weight.data.bfloat16().float()
+    exact = patch(model, *PAIR, answers=ANSWERS, engine="fast")
+    mixed = patch(model, *PAIR, answers=ANSWERS, engine="mixed")
+    assert mixed.attrs["engine"] == "mixed"
+    np.testing.assert_allclose(mixed.logit_diff, exact.logit_diff, atol=1e-5)
+
+
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_products_that_are_too_rough_give_way_to_exact_ones(
     tiny_gpt2, bfloat16_products, monkeypatch, caplog, function

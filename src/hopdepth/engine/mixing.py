@@ -6,14 +6,17 @@ whole activation.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from hopdepth.engine.kernels import Forwards
+from hopdepth.engine.kernels import Forwards, product, uses_onednn
 from hopdepth.engine.pack import Indices
+
+_CPU_ROWS_AT_ONCE = 512  # so that the steps around a product find their operands in the cache
 
 
 def multiplies_bfloat16(device: torch.device) -> bool:
@@ -29,11 +32,20 @@ def rounded_weights(blocks: list[nn.Module]) -> dict[nn.Module, Tensor]:
     for block in blocks:
         for module in block.modules():
             if type(module) in (nn.Linear, Conv1D) and module not in weights:
-                weight: Tensor = module.get_parameter("weight")
-                if type(module) is Conv1D:
-                    weight = weight.T
-                weights[module] = weight.bfloat16().contiguous()
+                weights[module] = _weight_of(module).bfloat16()
     return weights
+
+
+def _weight_of(linear: nn.Module) -> Tensor:
+    """The layer's weight as [output, input]. GPT-2's is stored the other way round, and is not copied."""
+    weight = linear.get_parameter("weight")
+    return weight.T if type(linear) is Conv1D else weight
+
+
+def _exact_product(linear: Any, inputs: Tensor) -> Tensor:
+    weight = _weight_of(linear)
+    multiply = product if uses_onednn(weight) else nn.functional.linear
+    return multiply(inputs, weight, linear.bias)
 
 
 def rounded_product(inputs: Tensor, weight: Tensor) -> Tensor:
@@ -68,15 +80,22 @@ class MixedProducts:
             self.parent_rows = torch.as_tensor(rows)
 
     def _product(self, linear: nn.Module, inputs: Tensor) -> Tensor:
-        stock_forward = type(linear).forward
         flat = inputs.reshape(-1, inputs.shape[-1])
         count = self.unedited_count
         sees_all_tokens = len(flat) == count + len(self.parent_rows)  # an expert does not
         if not len(self.parent_rows) or not sees_all_tokens:
-            return stock_forward(linear, inputs)
+            return _exact_product(linear, inputs)
+        weight = self.weights[linear]
+        unedited_outputs = _exact_product(linear, flat[:count])
+        outputs = flat.new_empty(len(flat), len(weight))
+        outputs[:count] = unedited_outputs
+
         parent_rows = self.parent_rows.to(flat.device)
-        outputs = flat.new_empty(len(flat), len(self.weights[linear]))
-        outputs[:count] = stock_forward(linear, flat[:count])
-        torch.index_select(outputs[:count].clone(), 0, parent_rows, out=outputs[count:])
-        outputs[count:] += rounded_product(flat[count:] - flat[parent_rows], self.weights[linear])
+        rows_at_once = _CPU_ROWS_AT_ONCE if flat.device.type == "cpu" else len(parent_rows)
+        pieces = (tensor.split(rows_at_once) for tensor in (parent_rows, flat[count:], outputs[count:]))
+        for parents, edited_inputs, edited_outputs in zip(*pieces, strict=True):
+            changes = flat.index_select(0, parents)
+            torch.sub(edited_inputs, changes, out=changes)
+            torch.index_select(unedited_outputs, 0, parents, out=edited_outputs)
+            edited_outputs += rounded_product(changes, weight)
         return outputs.view(*inputs.shape[:-1], -1)
