@@ -49,6 +49,8 @@ def test_each_token_is_given_its_link_of_the_asked_chain():
 def manual_row(name, row):
     measures = ("steps", "cutoff", "path", "answer")
     slopes = [format_interval(*(row[f"{measure}_{part}"] for part in ("slope", "low", "high"))) for measure in measures]
+    if row["conclusion"] == "task not solved":
+        slopes = ["\N{EN DASH}"] * len(measures)
     return " | ".join([f"| {name}", f"{row['candidate_accuracy']:.0%}", *slopes, f"{row['conclusion']} |"])
 
 
@@ -69,6 +71,18 @@ def test_the_manual_quotes_each_published_conclusion_above_its_repeat(folder, qu
     for row in rows:
         repeat = repeats.loc[row["model"], row["regime"], row["task"]]
         assert manual_row(name.format(**row), row) + "\n" + manual_row("Its repeat", repeat) in page
+
+
+def test_the_manual_quotes_the_comparisons_of_the_finetunes_and_how_often_they_count_links():
+    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    comparisons = pd.read_csv(PUBLISHED / "conclusions/comparisons.csv")
+    following = pd.read_csv(PUBLISHED / "conclusions/following.csv")
+    assert len(comparisons) >= 2
+    assert len(following) >= 2
+    for row in comparisons.itertuples():
+        assert format_interval(row.steps_slope, row.steps_low, row.steps_high) in page
+    for row in following.itertuples():
+        assert f"in {round(row.counts * row.noticed)} of {row.noticed}" in page
 
 
 def test_the_manual_counts_the_surveys_cells_and_quotes_its_knockout():

@@ -83,7 +83,7 @@
     depth:
       controls: []
 "gpt2, LoRA 2\u201310":
-  commit: 723b0d0a1269e57f176d6c7e475b9416e8c583fc
+  commit: 9a514caad2029d47c44169e06bd148ce4185f19b
   uncommitted_changes: false
   models: {gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e}
   packages: {hopdepth: '0.1.0, 0.2.0', torch: 2.13.0+cpu, transformers: 5.27.1, peft: 0.22.0,
@@ -101,7 +101,7 @@
     results/reading/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
     results/steps/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
     results/steps/gpt2@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet]
-  config:
+  config: &id001
     seed: 0
     models: [gpt2, pythia-160m-deduped]
     finetune:
@@ -212,3 +212,41 @@
     seed: 2
     survey:
       tasks: [pointer]
+"gpt2, full 2\u201310":
+  commit: 9a514caad2029d47c44169e06bd148ce4185f19b
+  uncommitted_changes: false
+  models: {gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e}
+  packages: {hopdepth: 0.2.0, torch: 2.13.0+cpu, transformers: 5.27.1, peft: 0.22.0,
+    trl: 1.20.0, nnsight: 0.8.1, numpy: 2.4.6, pandas: 3.1.2}
+  results: [results/finetunes/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20,
+    results/cutoff/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/cutoff/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/effects/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/effects/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/lens/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/lens/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/path/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/path/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/reading/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/reading/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/steps/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/steps/gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet]
+  config: *id001
+"gpt2, full 2\u201310, repeated":
+  commit: 9a514caad2029d47c44169e06bd148ce4185f19b
+  uncommitted_changes: false
+  models: {gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20: 325f5a5b5b505159}
+  packages: {hopdepth: 0.2.0, torch: 2.13.0+cpu, transformers: 5.27.1, peft: 0.22.0,
+    trl: 1.20.0, nnsight: 0.8.1, numpy: 2.4.6, pandas: 3.1.2}
+  results: [results/steps/gpt2_main_full_family-clutrr-anonymous-train2to10_seed0_epoch20@local+pretrained/family-clutrr-named-test.parquet,
+    results/steps/gpt2_main_full_family-clutrr-anonymous-train2to10_seed0_epoch20@local+pretrained/family-siblings-named-test.parquet]
+  config:
+    depth:
+      controls: [siblings]
+      hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
+      per_hop: 20
+    models: [gpt2@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20]
+    seed: 1
+    stories: {per_hop: 30}
+    survey:
+      tasks: [clutrr, siblings]
