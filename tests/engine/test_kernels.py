@@ -17,6 +17,7 @@ on_x86 = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"
 @pytest.mark.parametrize("architecture", ["gpt2", "gpt_neox", "phi", "llama"])
 def test_the_fast_kernels_give_the_stock_logits_and_gradients(tiny_folder, monkeypatch, architecture, onednn):
     monkeypatch.setenv("HOPDEPTH_ONEDNN", onednn)
+    monkeypatch.setattr("hopdepth.engine.kernels._NARROW", 0)  # or a tiny model's gradients would not go by oneDNN
     network = load_model(tiny_folder(architecture), device="cpu").network.requires_grad_(True)
     tokens = torch.arange(40).reshape(2, 20)
     weights = list(network.parameters())

@@ -33,6 +33,7 @@ _GELU_APPROXIMATIONS = {NewGELUActivation: "tanh", GELUActivation: "none"}
 _GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
 _VALUES_IN_CACHE = 2**18
 _FEW_STATES = 256
+_NARROW = 64  # inputs or outputs. Training such a layer, oneDNN's copies cost more than its products save
 
 
 @contextmanager
@@ -96,11 +97,15 @@ def _single_module_kernels(network: nn.Module, onednn: bool, on_cpu: bool) -> Fo
             forwards[module] = tanh_gelu
         elif on_cpu and type(module) is nn.Dropout and module.training and 0 < module.p < 1:
             forwards[module] = partial(dropout, p=module.p)
-        elif onednn and type(module) is nn.Linear:
+        elif onednn and type(module) is nn.Linear and not _is_narrow_and_training(module):
             forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=False)
         elif onednn and type(module) is Conv1D:
             forwards[module] = partial(_linear, weight=module.weight, bias=module.bias, transposed=True)
     return forwards
+
+
+def _is_narrow_and_training(linear: nn.Linear) -> bool:
+    return torch.is_grad_enabled() and min(linear.weight.shape) <= _NARROW
 
 
 def _fused_activations(network: nn.Module, onednn: bool) -> Forwards:
