@@ -67,7 +67,7 @@ depth:
 
 pointer: # the task that only following the chain solves
   hops: [2, 3, 4, 5]
-  per_hop: 200
+  per_hop: 100
 
 scratch: # a small model that learns it
   train: null

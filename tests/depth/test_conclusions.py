@@ -12,7 +12,7 @@ from relabelling import with_columns, with_depths, with_stories
 
 from hopdepth.depth import assess, compare, story_depths, survey
 from hopdepth.depth.assessment import conclude
-from hopdepth.depth.counting import Performance, beats_guessing
+from hopdepth.depth.counting import Performance, beats_guessing, depth_rows, tables_for_measures
 from hopdepth.errors import HopdepthError
 from hopdepth.measures.context import EvaluationContext
 from hopdepth.models import load_model
@@ -89,7 +89,26 @@ def test_pairs_are_measured_only_if_the_task_or_one_that_is_tested_on_it_is_solv
     lens = context.table("lens")
     lens["constrained_correct"] = lens.story_id.isin(chosen)
     assert not Performance.of(stories, lens).solves_task
-    assert context.table("effects").effect.notna().any() == measured
+    pairs = context.table("effects").dropna(subset="other_answer")
+    assert pairs.effect.notna().equals(pairs.story_id.isin(entailed) & measured)
+
+
+def test_a_conclusion_spares_only_the_pairs_that_cannot_count(tiny_gpt2):
+    stories = Stories.of(generate_stories([2, 3], 20, seed=0))
+    names = ["steps", "cutoff", "path"]
+    depths = []
+    for tables in (["lens"], ["lens", "reading"]):
+        context = EvaluationContext(tiny_gpt2, stories, tables)
+        lens = context.table("lens")
+        lens["constrained_correct"] = lens.story_id.isin(stories.table.index[::2])
+        results = {name: context.table(name) for name in tables_for_measures(names)}
+        depths.append(depth_rows(Performance.from_tables(stories, results), results, names))
+    every_pair, for_conclusion = depths
+    assert every_pair.solved.any()
+    assert every_pair.depth[~every_pair.solved].notna().any()
+    columns = ["story_id", "measure", "solved", "counted", "depth"]
+    expected = every_pair.assign(depth=every_pair.depth.where(every_pair.solved))
+    pd.testing.assert_frame_equal(for_conclusion[columns], expected[columns], atol=1e-3)
 
 
 def test_chance_is_no_less_than_a_blind_choice():

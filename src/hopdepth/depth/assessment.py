@@ -45,7 +45,7 @@ class Assessment:
 
     @property
     def depths(self) -> pd.DataFrame:
-        """A row for each story and measure, as `story_depths` gives them."""
+        """A row for each story and measure, as `story_depths` gives them, but an unsolved pair's depth is NaN."""
         return self.measured.depths
 
     @property

@@ -68,8 +68,14 @@ class EvaluationContext:
 
     @property
     def is_for_a_conclusion(self) -> bool:
-        """Then the causal measures are spared if the model only guesses, as no conclusion would use them."""
+        """Then the causal measures spare the tasks and the pairs that the model fails, as no conclusion uses those."""
         return "reading" in self.tables
+
+    @property
+    def is_right(self) -> pd.Series:
+        """By story id, whether the model's top candidate is the answer."""
+        lens = self.table("lens")
+        return lens[lens.layer == self.model.layers].set_index("story_id").constrained_correct
 
     @cached_property
     def _whole_scoring(self) -> Scoring:

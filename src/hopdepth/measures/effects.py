@@ -48,11 +48,13 @@ def _effects_table(context: EvaluationContext) -> pd.DataFrame:
     stories = context.stories
     pairing = stories.pairing
     table = pd.DataFrame(_UNMEASURED, stories.table.index)
-    if not (context.is_for_a_conclusion and _is_guessing(context)):
-        paired = [index for index, partner in enumerate(pairing.counterparts) if partner]
-        measured = map_pairs(context, "effects", paired, lambda batch: _measure_pairs(context, batch))
-        if measured is not None:
-            table.loc[measured.story_id] = measured.set_index("story_id")
+    is_wanted = np.array([partner is not None for partner in pairing.counterparts])
+    if context.is_for_a_conclusion:
+        is_wanted &= table.index.isin(_stories_of_solved_tasks(context))
+    paired = np.flatnonzero(is_wanted).tolist()
+    measured = map_pairs(context, "effects", paired, lambda batch: _measure_pairs(context, batch))
+    if measured is not None:
+        table.loc[measured.story_id] = measured.set_index("story_id")
     return table.reset_index().assign(
         other_answer=pd.array([partner.answer if partner else None for partner in pairing.counterparts], "string"),
         minimal=pairing.is_minimal,
@@ -60,17 +62,16 @@ def _effects_table(context: EvaluationContext) -> pd.DataFrame:
     )
 
 
-def _is_guessing(context: EvaluationContext) -> bool:
-    """Whether the model fails the stories, and also those of any task that is tested on some of them."""
+def _stories_of_solved_tasks(context: EvaluationContext) -> set[str]:
+    """All the stories' ids if the model may solve them, or else those of any solved task that is tested on some."""
     stories = context.stories
-    lens = context.table("lens")
-    is_right = lens[lens.layer == context.model.layers].set_index("story_id").constrained_correct
+    is_right = context.is_right
     subsets = [stories]
     for task in tasks().values():
         kept = list(filter(task.keeps, stories.members)) if task.tested_on == stories.task.name else []
         if kept:
             subsets.append(Stories.of(kept, task))
-    return not any(_may_be_solved(subset, is_right) for subset in subsets)
+    return {story.id for subset in subsets if _may_be_solved(subset, is_right) for story in subset.members}
 
 
 def _may_be_solved(stories: Stories, is_right: pd.Series) -> bool:

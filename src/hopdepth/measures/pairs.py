@@ -139,10 +139,14 @@ def pair_layer_table(
 ) -> pd.DataFrame:
     """A row for each story and each layer from 0 to L, whose `columns` are NaN unless its pair has a positive effect.
 
+    For a conclusion, the model must also get one of the pair's prompts right, since no other pair could count.
     `measure` takes pairs and their intact effects, and gives an array [pair, layer] for each of the `columns`.
     """
     effects = context.table("effects")
     layer_count = context.model.layers + 1
+    is_wanted = effects.positive
+    if context.is_for_a_conclusion:
+        is_wanted = is_wanted & (effects.story_id.map(context.is_right) | effects.other_right)
 
     def compute(batch: PairBatch) -> pd.DataFrame:
         values = measure(batch, effects.effect.to_numpy()[batch.stories])
@@ -151,7 +155,7 @@ def pair_layer_table(
         return pd.DataFrame({"row": table_rows.ravel(), **by_column})
 
     table = context.story_layer_table(range(len(context.stories)))
-    measured = map_pairs(context, name, np.flatnonzero(effects.positive).tolist(), compute)
+    measured = map_pairs(context, name, np.flatnonzero(is_wanted).tolist(), compute)
     if measured is None:
         return table.assign(**dict.fromkeys(columns, np.nan))
     return table.join(measured.set_index("row"))

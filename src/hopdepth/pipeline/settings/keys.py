@@ -234,7 +234,7 @@ class DepthKeys(Section):
 
 class PointerKeys(Section):
     hops: Hops = key([2, 3, 4, 5], "Hop counts of the [`pointer` task](../docs/tasks.md#pointer)'s test stories")
-    per_hop: StoryCount = key(200, "Stories for each")
+    per_hop: StoryCount = key(100, "Stories for each")
 
 
 class ScratchKeys(Section):
