@@ -31,6 +31,8 @@ def generate_stories(
     if split not in ("test", "train"):
         raise HopdepthError(f"split must be 'test' or 'train', not {split!r}.")
     task = generated_tasks()[style]
+    if shuffle and not task.can_shuffle:
+        raise HopdepthError(f"The sentences of {style!r} stories cannot be shuffled. Leave `shuffle` out.")
 
     levels = list(hops) if isinstance(hops, Iterable) else [hops]
     all_in_range = all(level in task.hops for level in levels)

@@ -14,7 +14,7 @@ from hopdepth.stories import generate_stories
 from hopdepth.tasks.audit import audit_stories
 from hopdepth.tasks.family.relations import RELATION
 from hopdepth.tasks.family.text import anonymise_story
-from hopdepth.tasks.registry import tasks
+from hopdepth.tasks.registry import generated_tasks, tasks
 from hopdepth.tasks.sets import Stories
 
 FAMILY = tasks()["clutrr"]
@@ -153,6 +153,12 @@ def test_every_style_is_seeded_and_shuffling_changes_only_the_order(style):
     for story, shuffled_story in zip(ordered, shuffled, strict=True):
         assert sorted(sentences(story)) == sorted(sentences(shuffled_story))
         assert story.answer == shuffled_story.answer
+
+
+@pytest.mark.parametrize("style", sorted(generated_tasks().keys() - set(STYLES)))
+def test_a_style_whose_order_is_fixed_refuses_to_shuffle(style):
+    with pytest.raises(HopdepthError, match=f"'{style}' stories cannot be shuffled"):
+        generate_stories(tasks()[style].hops[0], 4, seed=0, style=style, shuffle=True)
 
 
 def test_an_unknown_style_is_refused():

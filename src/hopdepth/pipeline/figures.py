@@ -255,7 +255,7 @@ def _notes(study: Study, template: FigureTemplate) -> Iterator[str]:
     elif task.finetuned_prefix and not is_training_curve:
         yield "People are anonymised." if shows_finetunes else "People have real names."
     if config.stories.shuffle:
-        yield "Sentences are shuffled, except in pairs."
+        yield "The sentences of family and binding stories are shuffled, except in pairs."
     reductions = list(_reduced_sizes(study, template.main_table, shows_finetunes))
     if reductions:
         yield f"Reduced size: {'; '.join(reductions)}."

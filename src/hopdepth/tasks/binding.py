@@ -78,4 +78,4 @@ def _reassign(prompt: str, old: str, new: str) -> str:
 
 
 _PAIRS = PairKind("binding", "binding pairs", "The value at the head of the chain that is asked for is replaced.")
-TASKS = [Binding("binding", "binding-chains-letters", pair_kinds=(_PAIRS,))]
+TASKS = [Binding("binding", "binding-chains-letters", pair_kinds=(_PAIRS,), can_shuffle=True)]

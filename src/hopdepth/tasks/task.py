@@ -109,6 +109,8 @@ class Task:
     fits: SlopeTerms = (("hops", ()),)
     # Whether the difficulty is the story's length, which then does not count as a confound.
     difficulty_is_length: bool = False
+    # Whether its stories' sentences can come in any order, and do so with `draw.shuffle`.
+    can_shuffle: bool = False
     # Whether it overrides `curriculum_sample`, and is trained on fresh samples instead of a fixed set of stories.
     has_curriculum: bool = False
     # The name of a task of which this is a variation. It is tested whenever that one is, and is never trained on.

@@ -148,7 +148,7 @@ class StoryKeys(Section):
     hops: Hops = key(list(range(2, 11)), "Hop counts of the family stories to test on")
     long_hops: HopsOrEmpty = key(list(range(11, 16)), "Further hop counts, for the lens before and after finetuning")
     per_hop: StoryCount = key(6, "Stories for each hop count")
-    shuffle: Boolean = key(False, "Put the sentences of training and test stories in random order. Pairs keep theirs")
+    shuffle: Boolean = key(False, "Shuffle the sentences of family and binding stories. Pairs keep their order")
 
 
 # An entry of `finetune.leave_out`.

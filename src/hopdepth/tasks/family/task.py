@@ -230,14 +230,19 @@ def _story_from_chain(
     )
 
 
-def _name_and_prefixes(name: str) -> dict[str, Any]:
-    return {"name": name, "prefix": f"family-{name}-named", "finetuned_prefix": f"family-{name}-anonymous"}
+def _shared_fields(name: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "prefix": f"family-{name}-named",
+        "finetuned_prefix": f"family-{name}-anonymous",
+        "can_shuffle": True,
+    }
 
 
 TASKS = [
-    Clutrr(**_name_and_prefixes("clutrr"), label="paper", pair_kinds=_PAIR_KINDS),
-    Strict(**_name_and_prefixes("strict")),
-    Matched(**_name_and_prefixes("matched"), fits=_BY_KIND_OF_LINK_AND_LENGTH),
-    Entailed(**_name_and_prefixes("entailed"), tested_on="clutrr"),
-    Siblings(**_name_and_prefixes("siblings"), fits=(("hops", ()),)),
+    Clutrr(**_shared_fields("clutrr"), label="paper", pair_kinds=_PAIR_KINDS),
+    Strict(**_shared_fields("strict")),
+    Matched(**_shared_fields("matched"), fits=_BY_KIND_OF_LINK_AND_LENGTH),
+    Entailed(**_shared_fields("entailed"), tested_on="clutrr"),
+    Siblings(**_shared_fields("siblings"), fits=(("hops", ()),)),
 ]
