@@ -51,6 +51,8 @@ def test_one_module_and_one_line_reach_assess_the_rules_the_estimate_the_verdict
         from hopdepth.models import load_model
         from hopdepth.stories import generate_stories
         from pointer_model import save_pointer_model
+        test, train = (generate_stories([1, 5], 200, seed=0, style="flips", split=split) for split in ("test", "train"))
+        assert not {story.prompt for story in test} & {story.prompt for story in train}
         save_pointer_model("links", layers=6)
         found = assess(load_model("./links"), generate_stories(range(2, 6), 30, seed=0, style="binding"))
         print(found.slopes.trend["settles"], found.depths.measure.nunique(), len(found.plot().axes[0].lines))"""
