@@ -110,3 +110,9 @@ def test_seeds_share_a_row_and_rows_of_one_measure_are_corrected_together():
     assert table.slope_share[0] == pytest.approx(1 / 12)
     finetuned, pretrained = answer_depth_sentences(table)["m"]
     assert "m shows its answer later on harder problems: +1.00 (" in pretrained and "deviation of 0.10" in finetuned
+
+
+def test_a_slope_that_is_not_measured_is_called_unknown():
+    only_the_easiest_cross = sample(np.where(HOPS.min() == HOPS, 8, 13))
+    (sentence,) = answer_depth_sentences(verdicts(only_the_easiest_cross))["m"]
+    assert "layers a hop over all stories and unknown among those it solves" in sentence

@@ -30,8 +30,14 @@ _ADD_COUNTERFACTUALS = (
 def format_interval(value: float, low: float, high: float) -> str:
     """Writes an estimate as "+0.50 (+0.40 to +0.60)"."""
     if pd.isna(value):
-        return "an unknown number of"
+        return "unknown"
     return f"{value:+z.2f} ({low:+z.2f} to {high:+z.2f})"
+
+
+def format_rate(value: float, low: float, high: float, unit: str) -> str:
+    """Writes a slope as "+0.50 (+0.40 to +0.60) layers a hop"."""
+    number = "an unknown number of" if pd.isna(value) else format_interval(value, low, high)
+    return f"{number} layers a {unit}"
 
 
 def format_variant(model: str, regime: str, seed: float | None) -> str:
@@ -297,9 +303,8 @@ def _held_fixed(measured: Measurements) -> str:
 
 
 def _rate(measured: Measurements, slope: Slope | None) -> str:
-    """Writes a slope as "+0.50 (+0.40 to +0.60) layers a hop"."""
     assert slope
-    return f"{format_interval(slope.slope, slope.low, slope.high)} layers a {measured.task.wording.step}"
+    return format_rate(slope.slope, slope.low, slope.high, measured.task.wording.step)
 
 
 def _slope_clause(measured: Measurements, name: str, fits: SlopeFits) -> str:

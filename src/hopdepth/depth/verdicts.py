@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from hopdepth.depth.counting import Performance, smallest_effect
-from hopdepth.depth.explanation import format_interval
+from hopdepth.depth.explanation import format_interval, format_rate
 from hopdepth.measures.analysis import Measure
 from hopdepth.measures.registry import measures
 from hopdepth.stats.slope import (
@@ -325,11 +325,11 @@ def _describe_regime(main: Any, *controls: Any) -> str:
     if main.verdict == UNSOLVED:
         text = f"{variant} does not solve the task ({accuracy}), so its depth says little."
     else:
-        of_all = format_interval(main.slope, main.low, main.high)
+        of_all = format_rate(main.slope, main.low, main.high, unit)
         of_crossed = format_interval(main.crossed_slope, main.crossed_low, main.crossed_high)
         text = (
-            f"{variant} {_claim(main, unit)}: {of_all} layers a {unit} over all stories and {of_crossed} among those "
-            f"it solves ({accuracy})."
+            f"{variant} {_claim(main, unit)}: {of_all} over all stories and {of_crossed} among those it solves "
+            f"({accuracy})."
         )
     if main.seeds > 1:
         text += f" The slopes of its {main.seeds} seeds have a standard deviation of {main.seed_sd:.2f}."
