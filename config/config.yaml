@@ -24,7 +24,7 @@ task: # your own stories, in place of the generated ones
 stories: # the family stories
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   long_hops: [11, 12, 13, 14, 15]
-  per_hop: 6 # the paper has 100
+  per_hop: 5 # the paper has 100
   shuffle: false
 
 finetune:

@@ -147,7 +147,7 @@ class TaskKeys(Section):
 class StoryKeys(Section):
     hops: Hops = key(list(range(2, 11)), "Hop counts of the family stories to test on")
     long_hops: HopsOrEmpty = key(list(range(11, 16)), "Further hop counts, for the lens before and after finetuning")
-    per_hop: StoryCount = key(6, "Stories for each hop count")
+    per_hop: StoryCount = key(5, "Stories for each hop count")
     shuffle: Boolean = key(False, "Shuffle the sentences of family and binding stories. Pairs keep their order")
 
 
