@@ -12,7 +12,7 @@ import pandas as pd
 
 from hopdepth.depth.verdicts import UNSOLVED, DepthSample, VerdictInputs, fit_samples, load_depth_samples, verdict_table
 from hopdepth.errors import HopdepthError
-from hopdepth.paper.evidence import Check, Evidence
+from hopdepth.paper.evidence import FINETUNED_REGIMES, Check, Evidence, ObservationInputs
 from hopdepth.paper.observations import OBSERVATIONS, tables_from_checks
 from hopdepth.paper.tables import table2, with_top_token_accuracy
 from hopdepth.pipeline.outputs import Outputs
@@ -124,13 +124,22 @@ class MergedResults:
                     for observation in OBSERVATIONS
                 ]
                 continue
-            if evidence.has("lens") and any(self.has(*plan.regimes[regime].files) for regime in ("lora", "full")):
+            if evidence.has("lens") and self._replaces_a_finetune(plan):
                 raise HopdepthError(
                     f"The published observations rest on an earlier finetune of {model}. To replace it, finish "
                     f"{min(set(plan.files) - self.at_hand)} and the rest of what they compare."
                 )
             checks_by_model[model] = _refitted_checks(published_checks, evidence)
         return tables_from_checks(checks_by_model)
+
+    def _replaces_a_finetune(self, plan: ObservationInputs) -> bool:
+        """Whether one of the two finetunes that the observations compare is both at hand and published already."""
+        finetunes = [plan.regimes[regime] for regime in FINETUNED_REGIMES]
+        return any(
+            len(self.published_rows("verdicts.csv", {"model": plan.model, "regime": finetune.label}))
+            for finetune in finetunes
+            if self.has(*finetune.files)
+        )
 
     @cached_property
     def _test_sets(self) -> list[list[Any]]:

@@ -1,8 +1,8 @@
 """Write a run's tables and main figures to results/reference/, with a record of what made them.
 
 A cell outside its range needs an `explanation` in paper.yaml. A part of the run, for --add, must have
-results/tables/audit.csv and the published settings and revisions, but may bring further models or fewer pairs. A
-finetune, or a model's observations, are taken only with all of their results. Every slope is then fitted again.
+results/tables/audit.csv and the published settings and revisions, but may bring further models and finetunes, or fewer
+pairs. A finetune, or a model's observations, are taken only with all of their results. Every slope is fitted again.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from merging import MergedResults
 
 from hopdepth.errors import HopdepthError
 from hopdepth.io.files import atomic, write_text
+from hopdepth.pipeline.naming import Variant
 from hopdepth.pipeline.outputs import Outputs, files_of
 from hopdepth.pipeline.plan import Study
 from hopdepth.pipeline.report.page import revisions_and_versions
@@ -141,7 +142,7 @@ def provenance(results: list[str]) -> RunRecord:
 def joint_settings(published_file: Path, settings: dict[str, Any]) -> dict[str, Any]:
     """The settings of the whole study, from the published ones and those of a part. Exits if they do not agree.
 
-    A part may bring further models, and may stop short of the study's number of pairs.
+    A part may bring further models and finetunes, and may stop short of the study's number of pairs.
     """
     # Keys that were added since have their defaults.
     published = Config.model_validate(read_yaml(published_file)).model_dump()
@@ -153,11 +154,18 @@ def joint_settings(published_file: Path, settings: dict[str, Any]) -> dict[str, 
     for before, now in ((published, ours), (published["patching"], ours["patching"])):
         if isinstance(now["models"], list) and all(model in now["models"] for model in before["models"]):
             before["models"] = now["models"]
+    if _finetunes_of(published) <= _finetunes_of(ours):
+        published["finetune"]["leave_out"] = ours["finetune"]["leave_out"]
     published["depth"]["models"] = ours["depth"]["models"]  # which decides only conclusions
     differing = [key for key in ours if key != "preset" and ours[key] != published[key]]
     if differing:
         sys.exit(f"Nothing was added: {published_file} has other settings for {', '.join(differing)}.")
     return settings
+
+
+def _finetunes_of(settings: dict[str, Any]) -> set[Variant]:
+    study = Study(settings)
+    return {variant for model in study.models for variant in study.every_finetune(model)}
 
 
 def earlier_runs(target: Path, this_run: RunRecord) -> list[RunRecord]:

@@ -81,6 +81,18 @@ def test_a_part_may_bring_models_and_stop_short_of_the_pairs_but_drop_no_model(t
         joint_settings(file, settings(["gpt2-large"], 30))
 
 
+def test_a_part_may_bring_finetunes_but_drop_none(tmp_path):
+    def settings(*left_out):
+        return Study({"models": ["gpt2"], "finetune": {"max_hops": [5, 10], "leave_out": left_out}}).report_settings()
+
+    file = tmp_path / "config.yaml"
+    file.write_text(yaml.safe_dump(settings({"regime": "full"})))
+    one_more = settings({"regime": "full", "max_hops": 5})
+    assert joint_settings(file, one_more) == one_more
+    with pytest.raises(SystemExit, match="other settings for finetune"):
+        joint_settings(file, settings({"max_hops": 5}))
+
+
 def publish(folder, target, *options, **run_options):
     script = ROOT / "reproduction/publish.py"
     return run(folder, sys.executable, script, "--preset", "smoke", "--to", target, *options, **run_options).stdout
@@ -145,6 +157,21 @@ def test_a_study_published_in_two_parts_has_the_tables_of_the_whole(smoke, whole
     assert_same_tables(target, whole, ignored=("observations", "observation_checks"))
     runs = read_yaml(target / "provenance.yaml")["runs"]
     assert [{"+full+" in path for path in record["results"]} for record in runs] == [{False}, {True}]
+
+
+@pytest.mark.slow
+def test_a_models_second_finetune_is_added_and_its_published_observations_stay(smoke, whole, tmp_path):
+    target = tmp_path / "published"
+    first = copy_without(smoke, tmp_path / "first")
+    (first / "config.yaml").write_text("finetune: {leave_out: [{regime: full}]}")
+    publish(first, target, "--add")
+    checks_before = pd.read_csv(target / "observation_checks.csv")
+    assert len(checks_before)
+
+    second = copy_without(smoke, tmp_path / "second", "*/*+lora+*/family*", "*/*+pretrained/*", "*/*+pretrained")
+    publish(second, target, "--add")
+    assert_same_tables(target, whole, ignored=("observations", "observation_checks"))
+    assert_frame_equal(pd.read_csv(target / "observation_checks.csv"), checks_before)
 
 
 @pytest.mark.slow
