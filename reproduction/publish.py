@@ -154,9 +154,10 @@ def joint_settings(published_file: Path, settings: dict[str, Any]) -> dict[str, 
     for before, now in ((published, ours), (published["patching"], ours["patching"])):
         if isinstance(now["models"], list) and all(model in now["models"] for model in before["models"]):
             before["models"] = now["models"]
-    if _finetunes_of(published) <= _finetunes_of(ours):
+    if _finetunes_of(ours | {"finetune": published["finetune"]}) <= _finetunes_of(ours):
         published["finetune"]["leave_out"] = ours["finetune"]["leave_out"]
-    published["depth"]["models"] = ours["depth"]["models"]  # which decides only conclusions
+    for key in ("models", "on_family"):  # which decide only conclusions
+        published["depth"][key] = ours["depth"][key]
     differing = [key for key in ours if key != "preset" and ours[key] != published[key]]
     if differing:
         sys.exit(f"Nothing was added: {published_file} has other settings for {', '.join(differing)}.")

@@ -17,7 +17,7 @@ from hopdepth.depth.explanation import format_interval
 from hopdepth.pipeline.naming import REGIME_LABELS
 from hopdepth.pipeline.outputs import Outputs
 from hopdepth.pipeline.plan import Study
-from hopdepth.pipeline.settings.files import read_yaml
+from hopdepth.pipeline.settings.files import read_overrides, read_yaml
 from hopdepth.tables import read_table
 
 PAPER = read_yaml(ROOT / "reproduction/paper.yaml")
@@ -91,6 +91,17 @@ def test_a_part_may_bring_finetunes_but_drop_none(tmp_path):
     assert joint_settings(file, one_more) == one_more
     with pytest.raises(SystemExit, match="other settings for finetune"):
         joint_settings(file, settings({"max_hops": 5}))
+
+
+@pytest.mark.parametrize("on_family", [True, False])
+def test_a_part_is_added_to_our_results_whether_or_not_it_draws_conclusions(tmp_path, monkeypatch, on_family):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "wiki.test.raw").write_text("A corpus.")
+    published = ROOT / "results/reference/config.yaml"
+    overrides = read_overrides([ROOT / "config/reference.yaml", published])
+    overrides["depth"]["on_family"] = on_family
+    settings = Study(overrides).report_settings()
+    assert joint_settings(published, settings) == settings
 
 
 def publish(folder, target, *options, **run_options):
