@@ -16,12 +16,12 @@ from publish import CONCLUSIONS, ROOT, RunRecord, provenance, require_current
 from repeats import run_repeat
 
 from hopdepth.depth.counting import Performance
-from hopdepth.depth.summaries import ConclusionInputs, assess_from_files, conclusion_tables
+from hopdepth.depth.summaries import ConclusionInputs, VariantLabels, assess_from_files, conclusion_tables
 from hopdepth.errors import HopdepthError
 from hopdepth.io.files import atomic, write_text
 from hopdepth.lens import logit_lens
 from hopdepth.models import load_model
-from hopdepth.pipeline.naming import Variant
+from hopdepth.pipeline.naming import StorySet, Variant
 from hopdepth.pipeline.outputs import conclusion_cases, files_of
 from hopdepth.pipeline.plan import Study
 from hopdepth.pipeline.settings.files import read_overrides, read_yaml
@@ -78,12 +78,15 @@ def main() -> None:
     for variant, cases in finetunes.items():
         results = [study.plan_result("training", variant), *sorted(set(files_of(cases)) & set(study.jobs))]
         runs[str(cases[0].who)] = provenance(results) | {"config": settings}
-        for case in cases:
-            if case.task == "siblings":
-                update_csv(folder / "following.csv", following_row(variant, case))
+        siblings = next((case for case in cases if case.task == "siblings"), None)
+        if siblings:
+            update_csv(folder / "following.csv", following_row(variant, siblings.who, Path(siblings.stories)))
         if args.repeat:
             repeats, runs[f"{cases[0].who}, repeated"] = repeat_finetune(study, variant, cases)
             update_csv(folder / "repeats.csv", repeats)
+            if siblings:
+                new_stories = repeat_folder(variant) / StorySet.of(tasks()["siblings"], "test", finetuned=False).path
+                update_csv(folder / "following_repeats.csv", following_row(variant, siblings.who, new_stories))
         if str(variant) in args.keep:
             publish_weights(variant, cases, study.config.seed, folder / "weights")
     write_text(provenance_file, yaml.safe_dump(runs, sort_keys=False, default_flow_style=None))
@@ -145,13 +148,13 @@ def accuracy_and_growth(cases: list[ConclusionInputs]) -> dict[str, pd.DataFrame
     return {name: pd.DataFrame(rows) for name, rows in tables.items() if rows}
 
 
-def following_row(variant: Variant, case: ConclusionInputs) -> pd.DataFrame:
-    """Whether the finetune follows the chains of its sibling stories, or counts their links."""
-    stories = load_stories(case.stories)
+def following_row(variant: Variant, labels: VariantLabels, sibling_stories: Path) -> pd.DataFrame:
+    """Whether the finetune follows the chains of the stories in this file, or counts their links."""
+    stories = load_stories(sibling_stories)
     asked = questions(stories)
     lens = logit_lens(load_model(weights_of(variant)), asked)
     is_top_candidate = Performance.of(Stories.of(asked), lens).stories.right
-    return pd.DataFrame([asdict(case.who) | judge(is_top_candidate, stories)])
+    return pd.DataFrame([asdict(labels) | judge(is_top_candidate, stories)])
 
 
 def repeat_finetune(study: Study, variant: Variant, cases: list[ConclusionInputs]) -> tuple[pd.DataFrame, RunRecord]:
@@ -162,9 +165,13 @@ def repeat_finetune(study: Study, variant: Variant, cases: list[ConclusionInputs
     settings = study.config.model_dump(include={"stories", "depth", "pointer"}, exclude_defaults=True)
     settings["models"] = [str(weights_of(variant))]
     settings["survey"] = {"tasks": [case.task for case in cases if not tasks()[case.task].arm_of]}
-    conclusions, run_record = run_repeat(study, settings, Path("repeats", str(variant)))
+    conclusions, run_record = run_repeat(study, settings, repeat_folder(variant))
     run_record["config"]["models"] = [str(variant)]  # in place of a path on this machine
     return conclusions.assign(**asdict(cases[0].who)), run_record
+
+
+def repeat_folder(variant: Variant) -> Path:
+    return Path("repeats", str(variant))
 
 
 def weights_of(variant: Variant) -> Path:
