@@ -269,7 +269,7 @@
     results/reading/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
     results/steps/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
     results/steps/pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet]
-  config:
+  config: &id002
     seed: 0
     models: [gpt2, pythia-160m-deduped]
     finetune:
@@ -296,6 +296,44 @@
       hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
       per_hop: 20
     models: [pythia-160m-deduped@main+lora+family-clutrr-anonymous-train2to10+seed0+epoch20]
+    seed: 1
+    stories: {per_hop: 30}
+    survey:
+      tasks: [clutrr, siblings]
+"pythia-160m-deduped, full 2\u201310":
+  commit: 9a514caad2029d47c44169e06bd148ce4185f19b
+  uncommitted_changes: false
+  models: {pythia-160m-deduped: 582159a2dfe3e712a8d47ae83dec95ae3bde8e7e}
+  packages: {hopdepth: 0.2.0, torch: 2.13.0+cpu, transformers: 5.27.1, peft: 0.22.0,
+    trl: 1.20.0, nnsight: 0.8.1, numpy: 2.4.6, pandas: 3.1.2}
+  results: [results/finetunes/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20,
+    results/cutoff/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/cutoff/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/effects/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/effects/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/lens/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/lens/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/path/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/path/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/reading/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/reading/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet,
+    results/steps/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet,
+    results/steps/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-siblings-anonymous-test.parquet]
+  config: *id002
+"pythia-160m-deduped, full 2\u201310, repeated":
+  commit: 9a514caad2029d47c44169e06bd148ce4185f19b
+  uncommitted_changes: false
+  models: {pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20: 201f0d2e1ee3d56a}
+  packages: {hopdepth: 0.2.0, torch: 2.13.0+cpu, transformers: 5.27.1, peft: 0.22.0,
+    trl: 1.20.0, nnsight: 0.8.1, numpy: 2.4.6, pandas: 3.1.2}
+  results: [results/steps/pythia-160m-deduped_main_full_family-clutrr-anonymous-train2to10_seed0_epoch20@local+pretrained/family-clutrr-named-test.parquet,
+    results/steps/pythia-160m-deduped_main_full_family-clutrr-anonymous-train2to10_seed0_epoch20@local+pretrained/family-siblings-named-test.parquet]
+  config:
+    depth:
+      controls: [siblings]
+      hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
+      per_hop: 20
+    models: [pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20]
     seed: 1
     stories: {per_hop: 30}
     survey:
