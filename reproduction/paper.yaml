@@ -18,5 +18,6 @@
     gives the paper's figure before finetuning. Loaded with PEFT alone, the adapter gives our answer losses on 36 stories
     (to 0.0002) and a perplexity of 91 on the corpus's first 1,024 tokens. We train in fp32 with one seed; the paper does
     not state its precision.
+- {model: pythia-160m-deduped, regime: full, max_hops: 10, answer: 1.4, text: collapsed}
 - {model: pythia-410m-deduped, regime: pretrained, answer: 16.3, text: 14.6}
 - {model: phi-1.5, regime: pretrained}

@@ -3,6 +3,7 @@ seed: 0
 models: [gpt2, gpt2-medium, gpt2-large, pythia-160m-deduped, pythia-410m-deduped,
   phi-1.5]
 stand_ins: false
+additions: true
 task:
   file: null
   train_file: null
@@ -28,7 +29,6 @@ finetune:
   analyse_epochs: []
   max_hops: [5, 10]
   leave_out:
-  - {model: pythia-160m-deduped, regime: full}
   - {model: pythia-160m-deduped, max_hops: 5}
   examples: 1000
   epochs: 20
@@ -49,11 +49,12 @@ patching:
   engine: fast
 depth:
   models: [gpt2, pythia-160m-deduped]
-  on_family: null
+  on_family: false
   controls: [strict, matched, entailed, binding]
   hops: [2, 3, 4, 5, 6, 7, 8, 9, 10]
   per_hop: 42
   skipping: false
+  probe: false
   plausible: 0.5
   margin: null
 pointer:

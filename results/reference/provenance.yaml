@@ -202,3 +202,24 @@ runs:
   results:
   - results/lens/phi-1.5@main+pretrained/family-clutrr-named-test.parquet
   - results/residual/phi-1.5@main+pretrained/family-clutrr-named-test.parquet
+- commit: 9a514caad2029d47c44169e06bd148ce4185f19b
+  uncommitted_changes: false
+  models:
+    pythia-160m-deduped: 582159a2dfe3e712a8d47ae83dec95ae3bde8e7e
+  packages:
+    hopdepth: 0.2.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    peft: 0.22.0
+    trl: 1.20.0
+    nnsight: 0.8.1
+    numpy: 2.4.6
+    pandas: 3.1.2
+  results:
+  - results/finetunes/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20
+  - results/lens/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-long.parquet
+  - results/lens/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet
+  - results/lens/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-matched-anonymous-test.parquet
+  - results/lens/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-strict-anonymous-test.parquet
+  - results/perplexity/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20.parquet
+  - results/residual/pythia-160m-deduped@main+full+family-clutrr-anonymous-train2to10+seed0+epoch20/family-clutrr-anonymous-test.parquet

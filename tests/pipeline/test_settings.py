@@ -89,7 +89,9 @@ def test_the_paper_preset_plans_all_26_figures_29_models_and_32_finetunes():
 
 
 def test_a_finetune_is_left_out_only_if_it_matches_a_whole_entry():
-    study = preset_study("reference")
+    leave_out = [{"model": "pythia-160m-deduped", "regime": "full"}, {"model": "pythia-160m-deduped", "max_hops": 5}]
+    models = ["gpt2", "pythia-160m-deduped"]
+    study = Study({"models": models, "finetune": {"models": models, "max_hops": [5, 10], "leave_out": leave_out}})
     finetunes = [finetune for key in study.models for finetune in study.every_finetune(key)]
     planned = {(finetune.model, finetune.regime, finetune.max_hops) for finetune in finetunes}
     of_gpt2 = {("gpt2@main", regime, hops) for regime in ("lora", "full") for hops in (5, 10)}
